@@ -41,11 +41,6 @@ def _transform_row(count, samples, dtype, device):
     _agree(ours(clips[:8]), plain(clips[:8]))
     work = f"Transform, {count:,} × {samples:,} {'complex' if dtype.is_complex else 'real'}"
     row(work, race(runs, 2), _transform_limit(clips, ours), peak_mb(runs["radarid"], device))
-    if device == "cuda" and samples <= 4800:
-        fused = ComplexLogSpectrum(ours.window, fused=True)
-        _agree(fused(clips[:8]), plain(clips[:8]))
-        runs["radarid"] = lambda: fused(clips)
-        row(f"{work}, fused", race(runs, 2), _transform_limit(clips, ours), peak_mb(runs["radarid"], device))
 
 
 def transform(device):

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 T = TypeVar("T")
+GPU_CHUNKS = 128  # of a CPU core's chunks keep a GPU busy
 _thread = threading.local()
 
 
@@ -77,11 +78,14 @@ def on_all_cores(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
 
 
 def map_chunks(function: Callable[[Tensor], Tensor], batch: Tensor, rows: int) -> Tensor:
-    """`function(batch)`, for a function that treats rows apart. A CPU takes `rows` at a time."""
+    """`function(batch)`, for a function that treats rows apart. A CPU core takes `rows` at a time."""
     if not is_traced() and batch.shape[0] == 0:  # an FFT of nothing raises
         return function(batch.new_zeros(1, *batch.shape[1:]))[:0]
-    if not is_plain_cpu(batch):
+    if not only_values_matter(batch):
         return function(batch)
+    if not batch.is_cpu:
+        parts = [function(part) for part in batch.split(GPU_CHUNKS * rows)]
+        return torch.cat(parts) if len(parts) > 1 else parts[0]
 
     def values(chunk: Tensor) -> np.ndarray:
         with torch.inference_mode():  # its tensors are quicker, and leave as arrays, so callers never meet one

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from radarid.chunks import constant
 from radarid.doppler.spectrogram import ascending, magnitude, noise_floor, phase, regularised_log, stft
+from radarid.kernels import can_fuse_frames
 
 Block = tuple[int, str]  # a window length, and one of POOLINGS
 POOLINGS = ("mean", "spread", "peak", "phase", "lines", "envelope")
@@ -63,9 +65,47 @@ def in_bands(spectra: Tensor, bands: int, two_sided: bool) -> Tensor:
     return spectra @ _bands(spectra.shape[-1], bands, two_sided, spectra.dtype, spectra.device)
 
 
-def _variance_over_time(x: Tensor) -> Tensor:
-    offsets = x - x.mean(0)
-    return (offsets * offsets).mean(0) + DEPTH**2
+class OverTime(NamedTuple):
+    """Statistics (batch, bins) of log(m + C) and of the phase. Those that no pooling asked for may be None."""
+
+    mean: Tensor
+    peak: Any
+    variance: Any
+    phase_variance: Any
+    strengths: Any  # (batch, frames): the norm of each frame's spectrum
+
+
+def _variance(x: Tensor, mean: Tensor) -> Tensor:
+    offsets = x - mean
+    return (offsets * offsets).mean(0)
+
+
+def over_time(clips: Tensor, window: int, poolings: Sequence[str]) -> OverTime:
+    """What `poolings` need of the spectrogram of normalised `clips` (batch, samples), at 75% overlap."""
+    hop, depth = window // 4, DEPTH * math.sqrt(window)
+    if can_fuse_frames(clips, window):
+        from radarid.kernels import spectrogram
+
+        return OverTime(*spectrogram.over_time(clips, window, hop, depth, "phase" in poolings))
+    spectra = stft(clips, window, hop)
+    magnitudes = magnitude(spectra)
+    level = regularised_log(magnitudes, noise_floor(magnitudes) + depth)
+    level = level.transpose(0, 1).contiguous()  # with time first, each sum over it runs along whole rows
+    mean = level.mean(0)
+    angle = phase(spectra).transpose(0, 1).contiguous() if "phase" in poolings else None
+    return OverTime(
+        mean,
+        level.amax(0) if "peak" in poolings else None,
+        _variance(level, mean) if "spread" in poolings or "phase" in poolings else None,
+        None if angle is None else _variance(angle, angle.mean(0)),
+        torch.linalg.vector_norm(magnitudes, dim=-1) if "envelope" in poolings else None,
+    )
+
+
+@constant
+def _quantile_places(frames: int, device: torch.device) -> Tensor:
+    count = min(QUANTILES, frames)
+    return torch.tensor([round(step * (frames - 1) / (count - 1)) for step in range(count)], device=device)
 
 
 def pool(clips: Tensor, window: int, poolings: Sequence[str], phase_weight: float) -> list[Tensor]:
@@ -74,25 +114,19 @@ def pool(clips: Tensor, window: int, poolings: Sequence[str], phase_weight: floa
     The mean is the zero bin of the paper's transform along time. The spread is the norm of the other bins
     without the phase term, and "phase" is that norm with it.
     """
-    iq, spectra = clips.is_complex(), stft(clips, window, window // 4)
-    magnitudes = magnitude(spectra)
-    level = regularised_log(magnitudes, noise_floor(magnitudes) + DEPTH * math.sqrt(window))
-    level = level.transpose(0, 1).contiguous()  # with time first, each sum over it runs along whole rows
-    mean = level.mean(0)
+    iq, found = clips.is_complex(), over_time(clips, window, poolings)
 
     def block(pooling: str) -> Tensor:
         if pooling == "lines":  # bins by strength: how much stands in lines, wherever they are
-            return in_bands(ascending(mean - math.log(DEPTH)).flip(-1), RANKS, False)
+            return in_bands(ascending(found.mean - math.log(DEPTH)).flip(-1), RANKS, False)
         if pooling == "envelope":  # frames by strength: how much comes in flashes, whenever they are
-            strength = ascending(torch.linalg.vector_norm(magnitudes, dim=-1))
-            count = min(QUANTILES, strength.shape[-1])
-            picks = [round(step * (strength.shape[-1] - 1) / (count - 1)) for step in range(count)]
-            return (strength[:, picks].square() / window**2 + 0.01).log()
+            places = _quantile_places(found.strengths.shape[-1], clips.device)
+            return (ascending(found.strengths).index_select(1, places).square() / window**2 + 0.01).log()
         if pooling in ("mean", "peak"):
-            return in_bands(mean if pooling == "mean" else level.amax(0), BANDS, iq)
-        variance = _variance_over_time(level)
+            return in_bands(found.mean if pooling == "mean" else found.peak, BANDS, iq)
+        variance = found.variance + DEPTH**2
         if pooling == "phase":
-            variance = variance + phase_weight**2 * _variance_over_time(phase(spectra).transpose(0, 1).contiguous())
+            variance = variance + phase_weight**2 * (found.phase_variance + DEPTH**2)
         return in_bands(variance.sqrt(), BANDS, iq)
 
     return [block(pooling) for pooling in poolings]

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from radarid.chunks import constant, is_plain_cpu, is_traced
+from radarid.constants import FLOOR
 from radarid.errors import InputError
+from radarid.kernels import MAX_WIDTH, can_fuse
 
-# Added to the spectra of clips of unit power: far below their rounding, and its square is a normal float32.
-FLOOR = 1e-15
 SMALL_FFT = 4096  # values, below which torch spends longer on planning than NumPy on the whole FFT
 CHUNK_SAMPLES = 480_000  # real numbers of input whose spectra stay in one core's cache
 
@@ -32,6 +32,10 @@ def like(numbers: Tensor, x: Tensor) -> Tensor:
 
 def normalise(clips: Tensor) -> Tensor:
     """`clips` (..., samples) with zero mean and unit mean power. A constant clip becomes zeros."""
+    if can_fuse(clips):
+        from radarid.kernels import spectrogram
+
+        return spectrogram.normalise(clips)
     shifted = clips - clips[..., :1]  # exact for a constant, where the mean alone leaves rounding
     centred = reals(shifted.sub_(shifted.mean(-1, keepdim=True)))
     norm = torch.linalg.vector_norm(centred, dim=-1, keepdim=True)
@@ -81,6 +85,10 @@ def magnitude(z: Tensor) -> Tensor:
 
 def ascending(x: Tensor) -> Tensor:
     """Non-negative `x`, sorted along its last axis."""
+    if can_fuse(x) and x.shape[-1] <= MAX_WIDTH:
+        from radarid.kernels import butterflies
+
+        return butterflies.ascending(x)
     if not is_plain_cpu(x):
         return x.sort().values
     values = x.numpy()  # such floats order as their bits do, and integers sort faster

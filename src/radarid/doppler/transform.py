@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from radarid.buffers import as_float
-from radarid.chunks import constant, map_chunks, only_values_matter
+from radarid.chunks import constant, map_chunks
 from radarid.doppler.spectrogram import (
     check_window,
     chunk_rows,
@@ -19,6 +19,7 @@ from radarid.doppler.spectrogram import (
     stft,
 )
 from radarid.errors import InputError
+from radarid.kernels import MAX_FRAMES, can_fuse_frames
 
 PAPER_WINDOW, PAPER_BINS, PAPER_RATE = 256, 201, 96_000
 
@@ -36,6 +37,11 @@ def complex_log_spectrum(
     clips: Tensor, window: int, hop: int, bins: int, phase_weight: float, regularise: bool
 ) -> Tensor:
     """|FFT over time of log(m + C) + j·w·θ| (eqs. 7 and 8): (batch, samples) to (batch, bins, frames)."""
+    if can_fuse_frames(clips, window):
+        from radarid.kernels import cadence, spectrogram
+
+        logs = spectrogram.complex_log(clips, window, hop, bins, phase_weight, regularise)
+        return cadence.magnitudes(logs) if logs.shape[-1] <= MAX_FRAMES else magnitude(fourier(logs))
     spectra = stft(normalise(clips), window, hop)
     first = window // 2 - bins // 2
     kept = slice(first, first + bins) if clips.is_complex() else slice(bins // 2 + 1)
@@ -65,8 +71,7 @@ def paper_bins(window: int) -> int:
 class ComplexLogSpectrum(nn.Module):
     """Real or complex clips (..., samples) to features (..., bins, frames). The defaults are the paper's.
 
-    `hop` defaults to half the window, and `bins` to the paper's share of it. With `fused`, float32 clips
-    on a GPU go through the Triton kernel whenever no gradient is needed and the sizes fit it.
+    `hop` defaults to half the window, and `bins` to the paper's share of it.
     """
 
     def __init__(
@@ -76,14 +81,13 @@ class ComplexLogSpectrum(nn.Module):
         bins: int | None = None,
         phase_weight: float = 1 / math.pi,
         regularise: bool = True,
-        fused: bool = False,
     ) -> None:
         super().__init__()
         check_window(window)
         self.window = window
         self.hop = window // 2 if hop is None else hop
         self.bins = paper_bins(window) if bins is None else bins
-        self.phase_weight, self.regularise, self.fused = phase_weight, regularise, fused
+        self.phase_weight, self.regularise = phase_weight, regularise
         if self.hop < 1 or not 1 <= self.bins <= window:
             raise InputError(f"hop must be positive and bins from 1 to {window}; got {hop} and {bins}")
 
@@ -97,11 +101,6 @@ class ComplexLogSpectrum(nn.Module):
         shape = (*clips.shape[:-1], self.bins, self.frames(clips.shape[-1]))
         batch = as_float(clips).reshape(-1, clips.shape[-1])
         settings = (self.window, self.hop, self.bins, self.phase_weight, self.regularise)
-        if self.fused and batch.is_cuda and only_values_matter(batch):
-            from radarid.doppler import kernel
-
-            if kernel.fits(batch, self.window, shape[-1]):
-                return kernel.fused_complex_log_spectrum(batch, *settings).reshape(shape)
         features = map_chunks(lambda chunk: complex_log_spectrum(chunk, *settings), batch, chunk_rows(batch))
         return features.reshape(shape)
 

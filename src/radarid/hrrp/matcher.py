@@ -12,6 +12,7 @@ from radarid.chunks import map_chunks
 from radarid.errors import InputError
 from radarid.hrrp import subspace
 from radarid.hrrp.profiles import unit_energy
+from radarid.kernels import can_fuse
 
 CHUNK_VALUES = 520_000  # of frames, for one CPU core at a time
 WORKING_VALUES = {"cpu": 1 << 20}  # the most cosines to hold at once; other devices take 128 times as many
@@ -72,26 +73,23 @@ class SubspaceMatcher(Fitted):
         """(batch, profiles, bins) to the terms (batch, targets, K) of each target's cost at its best shift."""
         frames = unit_energy(frames)
         frames = frames.masked_fill(~frames.sum((1, 2), keepdim=True).isfinite(), 0)
-        values, vectors = subspace.decompose(frames.double())
-        count = subspace.signal_rank(values, self.energy)
-        if self.metric == "f1":  # a sum of fewer angles would favour the targets of low rank
-            count = count.minimum((self.values > 0).sum(1).min())
-        kept = subspace.first(count, values.shape[-1])
+        # A sum of fewer angles would favour the targets of low rank.
+        most = (self.values > 0).sum(1).min() if self.metric == "f1" else None
+        signal, kept = subspace.signal_subspace(frames, self.energy, most)
         rank, bins = min(kept.shape[-1], len(self.vectors)), frames.shape[-1]
-        signal, reach = subspace.basis(frames, vectors, kept), min(self.max_shift, bins // 2)
-        if reach:
+        if reach := min(self.max_shift, bins // 2):
             signal = torch.cat([signal[..., -reach:], signal, signal[..., :reach]], -1)
         signal = signal.unfold(-1, bins, 1).transpose(1, 2).contiguous()  # (batch, shifts, K, bins)
 
         def against(vectors: Tensor, values: Tensor) -> Tensor:
-            cosines = signal @ vectors.to(signal).flatten(0, 1).T
-            angles = subspace.angles(cosines.square().sum(2).unflatten(-1, (rank, -1)).mT)
+            angles = subspace.angles(subspace.captured(signal, kept, vectors.to(signal)))
             terms = subspace.cost_terms(angles, values.to(angles) * kept[:, None, None, :rank], self.metric)
             return subspace.cheapest(terms.transpose(1, 2))
 
-        step = max(1, working_values(frames.device) // (rank * max(bins, signal[..., 0].numel())))
+        held = signal.shape[: 2 if can_fuse(signal) else 3].numel()  # the kernel sums the cosines as it goes
+        step = max(1, working_values(frames.device) // (rank * max(bins, held)))
         parts = zip(self.vectors[:rank].split(step, 1), self.values[:, :rank].split(step), strict=True)
-        return torch.cat([against(*part) for part in parts], 1).masked_fill(count[:, None, None] == 0, torch.nan)
+        return torch.cat([against(*part) for part in parts], 1).masked_fill(~kept[:, :1, None], torch.nan)
 
     def _each_frame(self, summary: Callable[[Tensor], Tensor], frames: Tensor) -> Tensor:
         self.require(self.vectors)

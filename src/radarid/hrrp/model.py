@@ -169,12 +169,10 @@ class ProfileModel(nn.Module):
         gaps, places = library.separation(aspects, library.slots, self.reach_deg).min(-1)
         entries = library.slots.expand(places.shape[0], -1, -1).gather(-1, places.unsqueeze(-1))[..., 0]
         weights = library.values[entries].to(frames)
-        values, vectors = subspace.decompose(frames.double())
-        count = subspace.signal_rank(values, self.matching.energy)
-        if self.matching.metric == "f1":
-            count = count.minimum((weights > 0).sum(-1).masked_fill(gaps.isinf(), self.bins).amin(1))
-        kept = subspace.first(count, values.shape[-1])
-        rank, signal = min(kept.shape[-1], weights.shape[-1]), subspace.basis(frames, vectors, kept)
+        least_rank = (weights > 0).sum(-1).masked_fill(gaps.isinf(), self.bins).amin(1)
+        most = least_rank if self.matching.metric == "f1" else None
+        signal, kept = subspace.signal_subspace(frames, self.matching.energy, most)
+        rank = min(kept.shape[-1], weights.shape[-1])
         cosines = library.vectors[:, :rank][entries].to(frames) @ signal.mT.unsqueeze(1)
         angles = subspace.angles(cosines.square().sum(-1))
         terms = subspace.cost_terms(angles, weights[..., :rank] * kept[:, None, :rank], self.matching.metric)
@@ -211,7 +209,7 @@ class ProfileModel(nn.Module):
 
     @staticmethod
     def _per_profile(angle_deg: Tensor | None, profiles: Tensor) -> Tensor:
-        angle_deg = torch.as_tensor(math.nan if angle_deg is None else angle_deg)
+        angle_deg = torch.full((), math.nan, device=profiles.device) if angle_deg is None else torch.as_tensor(angle_deg)
         if angle_deg.ndim and angle_deg.shape[-1] not in (1, profiles.shape[-2]):
             raise InputError(
                 f"expected an angle for each of {profiles.shape[-2]} profiles; got {tuple(angle_deg.shape)}"

@@ -4,11 +4,16 @@ import torch
 from torch import Tensor
 
 from radarid.chunks import is_traced
+from radarid.kernels import MAX_GRAM, can_fuse
 from radarid.linalg import eigh_descending
 
 
 def _eigh(gram: Tensor) -> tuple[Tensor, Tensor]:
     """Eigenpairs whose first derivatives stay finite at repeated eigenvalues, where torch's are NaN."""
+    if can_fuse(gram, (torch.float32, torch.float64)) and gram.shape[-1] <= MAX_GRAM:
+        from radarid.kernels import subspace
+
+        return subspace.eigh_descending(gram)
     values, vectors = eigh_descending(gram.detach())
     if not gram.requires_grad:
         return values, vectors
@@ -47,10 +52,31 @@ def signal_rank(singular_values: Tensor, energy: float) -> Tensor:
     return short.sum(-1) + (sums[..., -1] > 0)
 
 
-def first(counts: Tensor, most: int) -> Tensor:
-    """A mask (batch, width) of the first `counts` (batch,) places, as narrow as they allow."""
-    width = most if is_traced() else max(1, min(most, int(counts.max())))
-    return torch.arange(width, device=counts.device) < counts.unsqueeze(-1)
+def signal_subspace(frames: Tensor, energy: float, most: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The `basis` of each frame's K leading vectors, with K at `most`, and the mask (batch, width) of those.
+
+    On a CPU the width is the largest K. Elsewhere, to ask for that would be to wait for the device.
+    """
+    values, vectors = decompose(frames.double())
+    counts = signal_rank(values, energy)
+    if most is not None:
+        counts = counts.minimum(most)
+    width = max(1, int(counts.max())) if frames.is_cpu and not is_traced() else values.shape[-1]
+    kept = torch.arange(width, device=counts.device) < counts.unsqueeze(-1)
+    return basis(frames, vectors, kept), kept
+
+
+def captured(signals: Tensor, kept: Tensor, vectors: Tensor) -> Tensor:
+    """‖U_Kᵀ·u‖² (batch, shifts, targets, rank) of a library's `vectors` (rank, targets, bins), up to rank K.
+
+    `signals` (batch, shifts, width, bins) and `kept` (batch, width) are those of `signal_subspace`.
+    """
+    if can_fuse(signals):
+        from radarid.kernels import subspace
+
+        return subspace.captured(signals, kept.sum(1), vectors)
+    cosines = signals @ vectors.flatten(0, 1).T
+    return cosines.square().sum(2).unflatten(-1, (len(vectors), -1)).mT
 
 
 def angles(squared_cosines: Tensor) -> Tensor:

@@ -1,0 +1,41 @@
+"""Triton kernels: second copies of the heaviest steps, for NVIDIA GPUs, tested against the first.
+
+None has a gradient. Import a kernel's module only once `can_fuse` has said yes, since that imports Triton.
+"""
+
+import os
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from radarid.chunks import only_values_matter
+
+SINGLE = (torch.float32, torch.complex64)
+# Larger sizes overflow a GPU's registers, and go through torch's ops.
+MAX_WIDTH, MAX_FRAMES, MAX_GRAM = 1024, 128, 256
+
+
+@cache
+def _triton_runs_on(device: torch.device) -> bool:
+    if torch.version.hip or torch.cuda.get_device_capability(device) < (8, 0):
+        return False
+    try:
+        from triton.runtime import driver
+
+        driver.active.get_current_target()  # builds Triton's launcher, for which it needs a C compiler
+    except Exception:
+        return False
+    return True
+
+
+def can_fuse(x: Tensor, dtypes: tuple[torch.dtype, ...] = SINGLE) -> bool:
+    """Whether a kernel may take `x` in place of torch's ops."""
+    if not (x.is_cuda and x.dtype in dtypes and only_values_matter(x) and x.numel()):
+        return False
+    return os.environ.get("RADARID_KERNELS") != "0" and _triton_runs_on(x.device)
+
+
+def can_fuse_frames(clips: Tensor, window: int) -> bool:
+    """Whether the spectrogram's kernels may take `clips` in frames of `window`."""
+    return can_fuse(clips) and window <= MAX_WIDTH and window.bit_count() == 1
