@@ -10,7 +10,10 @@ from timing import ROOT, limit, peak_mb, race, row
 
 import radarid
 from radarid.doppler import SRA, ComplexLogSpectrum, Scene, simulate
+from radarid.kernels import plain_spectrograms
 
+CHUNK = {"cpu": 256, "cuda": 4096}  # clips that suit a peer
+SCALE = {"cpu": 1, "cuda": 8}  # it takes larger batches to fill a GPU
 SIZES = {200: 32, 800: 32, 4800: 256, 9600: 512}  # samples in a clip, and the window at that rate
 
 
@@ -47,7 +50,7 @@ def transform(device):
     for large in (True, False):
         for samples, count in zip(SIZES, (100_000, 12_288, 2048, 1024), strict=True):
             for dtype in (torch.complex64, torch.float32):
-                _transform_row(count if large else 1, samples, dtype, device)
+                _transform_row(count * SCALE[device] if large else 1, samples, dtype, device)
 
 
 def sra(device):
@@ -80,8 +83,8 @@ def _scores_row(classes, clips):
         coordinates = peers.torch_transform(batch, 256, 201).flatten(1) @ fitted.projection - fitted.centres
         return -(coordinates.square() @ fitted.membership).log()
 
-    runs = {"radarid": lambda: fitted(transform(clips).flatten(1)), "torch": lambda: plain(clips)}
-    runs["torch in chunks"] = lambda: peers.chunked(plain, clips, 256)
+    runs = {"radarid": lambda: fitted(clips, transform), "torch": lambda: plain(clips)}
+    runs["torch in chunks"] = lambda: peers.chunked(plain, clips, CHUNK[device])
     assert (runs["radarid"]() - runs["torch"]()).abs().median() < 1e-3
     seconds, reason = _transform_limit(clips, transform)
     bound = (seconds + limit(0, 2 * len(clips) * fitted.projection.numel(), device)[0], reason)
@@ -93,23 +96,23 @@ def _scores_row(classes, clips):
     )
 
 
+def _plainly(model, clips):
+    """Wanting a gradient keeps every op in plain torch on a CPU. A GPU has a switch."""
+    if clips.is_cuda:
+        with plain_spectrograms():
+            return model(clips)
+    return peers.chunked(lambda chunk: model(chunk.detach().requires_grad_()).detach(), clips, CHUNK["cpu"])
+
+
 def scores(device):
-    for classes in (2, 20):
-        _scores_row(classes, torch.randn(2048, 4800, dtype=torch.complex64, device=device))
+    for classes, count in ((2, 2048), (20, 2048)) + ((2, 16_384), (20, 16_384)) * (device == "cuda"):
+        _scores_row(classes, torch.randn(count, 4800, dtype=torch.complex64, device=device))
     model = radarid.load(ROOT / "checkpoints" / "drone-bird.ckpt").to(device)
-    for count in (1, 8192):
+    operations = sum(4 * model.clip_samples * (6 * math.log2(w) + 30) for w in {w for w, _ in model.recipe.blocks})
+    for count in (1, 8192) + (100_000,) * (device == "cuda"):
         clips = torch.randn(count, model.clip_samples, dtype=torch.complex64, device=device)
-        wanting_gradients = clips.clone().requires_grad_()  # which keeps every op in plain torch
-        runs = {
-            "radarid": partial(model, clips),
-            "its own torch ops": lambda x=wanting_gradients: peers.chunked(lambda c: model(c).detach(), x, 256),
-        }
+        runs = {"radarid": partial(model, clips), "its own torch ops": partial(_plainly, model, clips)}
         _agree(*(run() for run in runs.values()))
-        operations = sum(4 * model.clip_samples * (6 * math.log2(w) + 30) for w in {w for w, _ in model.recipe.blocks})
         bound = limit(clips.nbytes, count * operations, device)
-        row(
-            f"Default model, {count:,} × {model.clip_samples} complex",
-            race(runs),
-            bound,
-            peak_mb(runs["radarid"], device),
-        )
+        work = f"Default model, {count:,} × {model.clip_samples} complex"
+        row(work, race(runs), bound, peak_mb(runs["radarid"], device))

@@ -39,7 +39,12 @@ def matcher(device):
                 "radarid": partial(ours, frames.to(device)),
                 "NumPy loop": partial(peers.numpy_matcher, frames.numpy(), decomposed),
             }
-            assert np.quantile(np.abs(runs["radarid"]().cpu().numpy() - runs["NumPy loop"]()), 0.95) < 1e-3
+            if device == "cuda":
+                stacked = (torch.tensor(np.stack(part), device=device) for part in zip(*decomposed, strict=True))
+                runs["torch"] = partial(peers.torch_matcher, frames.to(device), *stacked)
+                del runs["NumPy loop"]
+            costs = [torch.as_tensor(run()).cpu() for run in runs.values()]
+            assert (costs[0] - costs[1]).abs().quantile(0.95) < 1e-3
             bound = limit(frames.nbytes, 64 * (100**2 * 324 + 4 * 100**3 + 2 * targets * rank**2 * 324), device)
             work = f"Matcher, 64 frames of 100 × 324, K ≈ {rank:.0f}, {targets:,} targets"
             row(work, race(runs), bound, peak_mb(runs["radarid"], device))

@@ -35,7 +35,7 @@ def torch_transform(clips, window, bins):
     upper = magnitudes.masked_fill(magnitudes <= lower, math.inf).amin(-1, keepdim=True)
     tied = (magnitudes <= lower).sum(-1, keepdim=True) > window // 2
     floor = torch.where(tied, lower, (lower + upper) / 2)
-    kept = torch.as_tensor(kept_bins(window, bins), device=x.device)
+    kept = (torch.arange(bins, device=x.device) - bins // 2) % window
     logs = torch.complex((magnitudes[..., kept] + floor).log(), spectra[..., kept].angle() / math.pi)
     return torch.fft.fft(logs, dim=1).abs().mT
 
@@ -83,6 +83,20 @@ def numpy_matcher(frames, decomposed, energy=0.85):
             angles = np.arccos(np.minimum(1, np.linalg.norm(vectors[:count] @ signal, axis=1)))
             costs[index, target] = angles @ weights[:count] / weights[:count].sum()
     return costs
+
+
+def torch_matcher(frames, values, vectors, energy=0.85):
+    """F2 for a whole batch, through the Gram matrices, against a library (targets, rank, bins)."""
+    frames = frames / frames.norm(dim=-1, keepdim=True)
+    squares, mixes = (part.flip(-1) for part in torch.linalg.eigh(frames.double() @ frames.double().mT))
+    own = squares.clamp_min(0).sqrt().float()
+    counts = (own.cumsum(1) < energy * own.sum(1, keepdim=True)).sum(1, keepdim=True) + 1
+    most = int(counts.max())
+    kept = torch.arange(most, device=frames.device) < counts
+    signal = mixes[..., :most].mT.float() @ frames * (kept / own[:, :most]).unsqueeze(-1)
+    angles = torch.einsum("fkb,tib->ftik", signal, vectors[:, :most]).norm(dim=-1).clamp_max(1).acos()
+    weights = values[:, :most] * kept.unsqueeze(1)
+    return (angles * weights).sum(-1) / weights.sum(-1)
 
 
 def numpy_field(vertices, faces, frequencies_hz, directions):

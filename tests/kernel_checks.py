@@ -38,13 +38,16 @@ def normalise(device):
 
 def complex_log_spectrum(device):
     for dtype, samples, settings in [
-        (COMPLEX, 600, (256, 128, 201, 0.318, True)),
+        (COMPLEX, 520, (256, 128, 201, 0.318, True)),
         (REAL, 200, (32, 16, 32, 0.318, True)),
         (COMPLEX, 333, (64, 13, 20, 0.0, False)),
     ]:
         clips = _clips(samples, dtype)
-        features = cadence.magnitudes(fused_spectrogram.complex_log(clips.to(device), *settings))
-        _close(features, transform.complex_log_spectrum(_exactly(clips), *settings), 1e-3)
+        exact = transform.complex_log_spectrum(_exactly(clips), *settings)
+        logs = fused_spectrogram.complex_log(clips.to(device), *settings)
+        _close(cadence.magnitudes(logs), exact, 1e-3)
+    matrix, gains = torch.randn(exact[0].numel(), 3), torch.tensor([1e-9, 1, 1e9])
+    _close(cadence.projected(logs, (matrix * gains).to(device)).cpu() / gains, exact.flatten(1) @ matrix.double(), 1e-3)
 
 
 def over_time(device):

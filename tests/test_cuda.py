@@ -36,9 +36,7 @@ def never_waiting():
         torch.cuda.set_sync_debug_mode("default")
 
 
-@pytest.mark.parametrize(
-    "name", ["sort", "normalise", "complex_log_spectrum", "over_time", "eigenvectors", "captured"]
-)
+@pytest.mark.parametrize("name", ["sort", "normalise", "complex_log_spectrum", "over_time", "eigenvectors", "captured"])
 def test_each_kernel_matches_the_ops_that_it_copies(name):
     import kernel_checks
 
@@ -47,7 +45,14 @@ def test_each_kernel_matches_the_ops_that_it_copies(name):
 
 @pytest.mark.parametrize(
     ("dtype", "samples", "window"),
-    [(COMPLEX, 4800, 256), (REAL, 4800, 256), (COMPLEX, 9600, 1024), (REAL, 4000, 16), (COMPLEX, 999, 100), (REAL, 2000, 32)],
+    [
+        (COMPLEX, 4800, 256),
+        (REAL, 4800, 256),
+        (COMPLEX, 9600, 1024),
+        (REAL, 4000, 16),
+        (COMPLEX, 999, 100),
+        (REAL, 2000, 32),
+    ],
 )
 def test_the_transform_matches_the_cpu(dtype, samples, window, either_path):
     clips, transform = torch.randn(65, samples, dtype=dtype), ComplexLogSpectrum(window)
@@ -83,6 +88,16 @@ def test_sra_matches_the_cpu():
     )
 
 
+@pytest.mark.parametrize(
+    ("samples", "window", "dims"), [(4800, 256, (10, 100)), (1000, 32, (5, 5)), (200, 32, (70, 70))]
+)
+def test_sra_on_clips_matches_the_cpu(samples, window, dims):
+    clips, transform = torch.randn(700, samples, dtype=COMPLEX), ComplexLogSpectrum(window)
+    sra = SRA(dims).fit(transform(clips[:400]).flatten(1), torch.arange(400) % 2)
+    on_cpu = sra(transform(clips[400:].cdouble()).flatten(1))
+    assert (sra.cuda()(clips[400:].cuda(), transform).cpu() - on_cpu).abs().quantile(0.95) < 1e-3
+
+
 def test_the_default_model_matches_the_cpu_through_the_pinned_pipeline(either_path):
     model = radarid.load(DEMOS / "drone-bird.ckpt")
     signals = [simulate(kind, seed).numpy() for kind in ("drone", "bird") for seed in range(3)]
@@ -94,7 +109,9 @@ def test_the_default_model_matches_the_cpu_through_the_pinned_pipeline(either_pa
         np.testing.assert_array_equal(ours.labels, theirs.labels)
 
 
-@pytest.mark.parametrize(("shape", "metric"), [((40, 128), "f2"), ((100, 324), "f1"), ((200, 64), "f2"), ((250, 300), "f2")])
+@pytest.mark.parametrize(
+    ("shape", "metric"), [((40, 128), "f2"), ((100, 324), "f1"), ((200, 64), "f2"), ((250, 300), "f2")]
+)
 def test_the_matcher_matches_the_cpu(shape, metric, either_path):
     frames, library = torch.rand(8, *shape), torch.rand(5, 30, shape[1])
     frames[1], frames[2, 3:], frames[3, 0, 0], frames[4] = 0, 0, torch.nan, frames[4, 0]

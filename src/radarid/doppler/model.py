@@ -85,14 +85,17 @@ class DopplerModel(nn.Module):
 
     def score_conditioned(self, conditioned: Tensor) -> Tensor:
         """Scores of clips (batch, clip_samples) that have been through `conditioning`."""
-        scores = self.classifier(self.features(conditioned))
-        return self.calibration(scores) if isinstance(self.recipe, PooledRecipe) else scores
+        if isinstance(self.recipe, PooledRecipe):
+            return self.calibration(self.classifier(self.features(conditioned)))
+        return self.classifier(conditioned, self.features[0])
 
     def embed(self, clips: Tensor) -> Tensor:
         """The features (..., D) that the classifier sees."""
         return self._each_clip(lambda batch: self.features(self.conditioning(batch)), clips)
 
     def forward(self, clips: Tensor) -> Tensor:
+        if not (isinstance(self.recipe, PooledRecipe) or self.conditioning.roll_off or self.conditioning.centre):
+            return self._each_clip(self.score_conditioned, clips)  # the paper's transform normalises by itself
         return self._each_clip(lambda batch: self.score_conditioned(self.conditioning(batch)), clips)
 
     def _decide(self, clips: Tensor) -> Tensor:

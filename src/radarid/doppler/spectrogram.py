@@ -9,7 +9,7 @@ from torch import Tensor
 from radarid.chunks import constant, is_plain_cpu, is_traced
 from radarid.constants import FLOOR
 from radarid.errors import InputError
-from radarid.kernels import MAX_WIDTH, can_fuse
+from radarid.kernels import MAX_WIDTH, can_fuse_clips
 
 SMALL_FFT = 4096  # values, below which torch spends longer on planning than NumPy on the whole FFT
 CHUNK_SAMPLES = 480_000  # real numbers of input whose spectra stay in one core's cache
@@ -32,7 +32,7 @@ def like(numbers: Tensor, x: Tensor) -> Tensor:
 
 def normalise(clips: Tensor) -> Tensor:
     """`clips` (..., samples) with zero mean and unit mean power. A constant clip becomes zeros."""
-    if can_fuse(clips):
+    if can_fuse_clips(clips):
         from radarid.kernels import spectrogram
 
         return spectrogram.normalise(clips)
@@ -85,7 +85,7 @@ def magnitude(z: Tensor) -> Tensor:
 
 def ascending(x: Tensor) -> Tensor:
     """Non-negative `x`, sorted along its last axis."""
-    if can_fuse(x) and x.shape[-1] <= MAX_WIDTH:
+    if can_fuse_clips(x) and x.shape[-1] <= MAX_WIDTH:
         from radarid.kernels import butterflies
 
         return butterflies.ascending(x)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from radarid.buffers import Fitted, as_float, full_precision
 from radarid.doppler.moments import Moments, between_class_rows
+from radarid.doppler.transform import ComplexLogSpectrum
 from radarid.errors import InputError
 from radarid.linalg import leading_directions, leading_eigenvectors, whitener
 
@@ -77,22 +78,25 @@ class SRA(Fitted):
         self.membership = torch.block_diag(*(means.new_ones(size, 1) for size in self.dims))
         return self
 
-    def coordinates(self, queries: Tensor) -> Tensor:
+    def coordinates(self, queries: Tensor, transform: ComplexLogSpectrum | None = None) -> Tensor:
         """Whitened offsets (..., sum(dims)) from each class. Its first m are those of a fit with m dims."""
         self.require(self.projection)
+        if transform is not None:
+            projected = transform.project(queries, self.projection)
+            return projected - self.centres.to(projected)
         queries = as_float(queries)
         if queries.shape[-1] != len(self.projection):
             raise InputError(f"fitted on {len(self.projection)} features, but given {queries.shape[-1]}")
         with full_precision(queries):
             return queries @ self.projection.to(queries) - self.centres.to(queries)
 
-    def distances(self, queries: Tensor) -> Tensor:
-        """Squared Mahalanobis distances g (..., classes) of `queries` (..., D)."""
-        squares = self.coordinates(queries).square()
+    def distances(self, queries: Tensor, transform: ComplexLogSpectrum | None = None) -> Tensor:
+        """Squared Mahalanobis distances g (..., classes) of `queries` (..., D), or of clips and their `transform`."""
+        squares = self.coordinates(queries, transform).square()
         with full_precision(squares):
             return squares @ self.membership.to(squares)
 
-    def forward(self, queries: Tensor) -> Tensor:
+    def forward(self, queries: Tensor, transform: ComplexLogSpectrum | None = None) -> Tensor:
         """Scores −log g (..., classes). The log of the paper's ratio is a difference of two."""
-        distances = self.distances(queries)
+        distances = self.distances(queries, transform)
         return -distances.clamp_min(torch.finfo(distances.dtype).tiny).log()

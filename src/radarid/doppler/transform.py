@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from radarid.buffers import as_float
+from radarid.buffers import as_float, full_precision
 from radarid.chunks import constant, map_chunks
 from radarid.doppler.spectrogram import (
     check_window,
@@ -19,7 +19,7 @@ from radarid.doppler.spectrogram import (
     stft,
 )
 from radarid.errors import InputError
-from radarid.kernels import MAX_FRAMES, can_fuse_frames
+from radarid.kernels import MAX_COLUMNS, can_fuse, can_fuse_cadence, can_fuse_frames
 
 PAPER_WINDOW, PAPER_BINS, PAPER_RATE = 256, 201, 96_000
 
@@ -37,11 +37,6 @@ def complex_log_spectrum(
     clips: Tensor, window: int, hop: int, bins: int, phase_weight: float, regularise: bool
 ) -> Tensor:
     """|FFT over time of log(m + C) + j·w·θ| (eqs. 7 and 8): (batch, samples) to (batch, bins, frames)."""
-    if can_fuse_frames(clips, window):
-        from radarid.kernels import cadence, spectrogram
-
-        logs = spectrogram.complex_log(clips, window, hop, bins, phase_weight, regularise)
-        return cadence.magnitudes(logs) if logs.shape[-1] <= MAX_FRAMES else magnitude(fourier(logs))
     spectra = stft(normalise(clips), window, hop)
     first = window // 2 - bins // 2
     kept = slice(first, first + bins) if clips.is_complex() else slice(bins // 2 + 1)
@@ -97,12 +92,36 @@ class ComplexLogSpectrum(nn.Module):
             raise InputError(f"a clip of {samples} samples is shorter than the window of {self.window}")
         return (samples - self.window) // self.hop + 1
 
+    def _features(self, clips: Tensor, matrix: Tensor | None = None) -> Tensor:
+        settings = (self.window, self.hop, self.bins, self.phase_weight, self.regularise)
+        if can_fuse_frames(clips, self.window):
+            from radarid.kernels import cadence, spectrogram
+
+            logs = spectrogram.complex_log(clips, *settings)
+            if not can_fuse_cadence(logs, self.phase_weight):
+                features = magnitude(fourier(logs))
+            elif matrix is not None and can_fuse(matrix) and matrix.shape[1] <= MAX_COLUMNS:
+                return cadence.projected(logs, matrix)
+            else:
+                features = cadence.magnitudes(logs)
+        else:
+            features = complex_log_spectrum(clips, *settings)
+        return features if matrix is None else features.flatten(1) @ matrix
+
     def forward(self, clips: Tensor) -> Tensor:
         shape = (*clips.shape[:-1], self.bins, self.frames(clips.shape[-1]))
         batch = as_float(clips).reshape(-1, clips.shape[-1])
-        settings = (self.window, self.hop, self.bins, self.phase_weight, self.regularise)
-        features = map_chunks(lambda chunk: complex_log_spectrum(chunk, *settings), batch, chunk_rows(batch))
-        return features.reshape(shape)
+        return map_chunks(self._features, batch, chunk_rows(batch)).reshape(shape)
+
+    def project(self, clips: Tensor, matrix: Tensor) -> Tensor:
+        """`self(clips).flatten(-2) @ matrix` for a constant `matrix` (D, M), without ever holding all features."""
+        if len(matrix) != (size := self.bins * self.frames(clips.shape[-1])):
+            raise InputError(f"fitted on {len(matrix)} features, but these clips give {size}")
+        batch = as_float(clips).reshape(-1, clips.shape[-1])
+        matrix = matrix.detach().to(batch.real)
+        with full_precision(batch):
+            rows = map_chunks(lambda chunk: self._features(chunk, matrix), batch, chunk_rows(batch))
+        return rows.reshape(*clips.shape[:-1], matrix.shape[1])
 
     def extra_repr(self) -> str:
         return f"window={self.window}, hop={self.hop}, bins={self.bins}, phase_weight={self.phase_weight:.3g}"

@@ -209,7 +209,9 @@ class ProfileModel(nn.Module):
 
     @staticmethod
     def _per_profile(angle_deg: Tensor | None, profiles: Tensor) -> Tensor:
-        angle_deg = torch.full((), math.nan, device=profiles.device) if angle_deg is None else torch.as_tensor(angle_deg)
+        angle_deg = (
+            torch.full((), math.nan, device=profiles.device) if angle_deg is None else torch.as_tensor(angle_deg)
+        )
         if angle_deg.ndim and angle_deg.shape[-1] not in (1, profiles.shape[-2]):
             raise InputError(
                 f"expected an angle for each of {profiles.shape[-2]} profiles; got {tuple(angle_deg.shape)}"

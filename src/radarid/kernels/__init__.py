@@ -4,6 +4,9 @@ None has a gradient. Import a kernel's module only once `can_fuse` has said yes,
 """
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 import torch
@@ -13,7 +16,8 @@ from radarid.chunks import only_values_matter
 
 SINGLE = (torch.float32, torch.complex64)
 # Larger sizes overflow a GPU's registers, and go through torch's ops.
-MAX_WIDTH, MAX_FRAMES, MAX_GRAM = 1024, 128, 256
+MAX_WIDTH, MAX_FRAMES, MAX_COLUMNS, MAX_GRAM = 1024, 64, 128, 256
+_spectrograms = ContextVar("spectrograms", default=True)
 
 
 @cache
@@ -36,6 +40,29 @@ def can_fuse(x: Tensor, dtypes: tuple[torch.dtype, ...] = SINGLE) -> bool:
     return os.environ.get("RADARID_KERNELS") != "0" and _triton_runs_on(x.device)
 
 
+def can_fuse_clips(clips: Tensor) -> bool:
+    """The same, for the steps of a Doppler model."""
+    return clips.is_cuda and only_values_matter(clips) and _spectrograms.get() and can_fuse(clips)
+
+
 def can_fuse_frames(clips: Tensor, window: int) -> bool:
     """Whether the spectrogram's kernels may take `clips` in frames of `window`."""
-    return can_fuse(clips) and window <= MAX_WIDTH and window.bit_count() == 1
+    return can_fuse_clips(clips) and window <= MAX_WIDTH and window.bit_count() == 1
+
+
+def can_fuse_cadence(logs: Tensor, phase_weight: float) -> bool:
+    """Whether tensor cores may take `logs` (batch, bins, frames). The tiles fill a Hopper chip's shared memory."""
+    fits_half_precision = abs(phase_weight) <= 100
+    return (
+        logs.shape[-1] <= MAX_FRAMES and fits_half_precision and torch.cuda.get_device_capability(logs.device)[0] == 9
+    )
+
+
+@contextmanager
+def plain_spectrograms() -> Iterator[None]:
+    """For work that waits on files. Torch's ops keep up with any reader, so compiling would never pay."""
+    token = _spectrograms.set(False)
+    try:
+        yield
+    finally:
+        _spectrograms.reset(token)

@@ -1,7 +1,7 @@
-"""The FFT and the bitonic sort, in the registers of one warp.
+"""The FFT and the bitonic sort, in registers.
 
 A tile is (DEPTH, rows, LANES). Each row's values lie over the first and last axes: value n of it is at
-[n // LANES, row, n % LANES]. The last two axes are the warp's 32 threads, so an exchange along the first is
+[n // LANES, row, n % LANES]. The last two axes are the threads, so an exchange along the first is
 free, and one along the last is a shuffle. Both networks leave their results in bit-reversed order.
 """
 
@@ -13,14 +13,15 @@ from torch import Tensor
 
 from radarid.kernels.launching import launch, numbers_of
 
-WARP, VALUES_PER_THREAD = 32, 16
+WARP, VALUES_PER_THREAD = 32, 8
 PI = tl.constexpr(math.pi)
 
 
-def tile_for(width: int) -> dict[str, int]:
+def tile_for(width: int, least_rows: int = 1) -> dict[str, int]:
     """The sizes of a tile whose rows hold `width` values, a power of two."""
     lanes = min(WARP, max(1, width // VALUES_PER_THREAD))
-    return {"BITS": width.bit_length() - 1, "LANES": lanes, "ROWS": WARP // lanes}
+    rows = max(least_rows, WARP // lanes)
+    return {"BITS": width.bit_length() - 1, "LANES": lanes, "ROWS": rows, "num_warps": rows * lanes // WARP}
 
 
 @triton.jit
@@ -53,6 +54,15 @@ def reversed_bits(place, BITS: tl.constexpr):
     for bit in tl.static_range(BITS):
         result |= ((place >> bit) & 1) << (BITS - 1 - bit)
     return result
+
+
+@triton.jit
+def in_order(tile, BITS: tl.constexpr):
+    """What a network left, as (rows, width) in its natural order. This only renames registers."""
+    x = tl.permute(tile, (1, 0, 2))
+    for bit in tl.static_range(BITS - 1):
+        x = tl.permute(tl.reshape(x, (tile.shape[1] << bit, 1 << (BITS - 1 - bit), 2)), (0, 2, 1))
+    return tl.reshape(x, (tile.shape[1], 1 << BITS))
 
 
 @triton.jit
@@ -130,16 +140,18 @@ def median(x, BITS: tl.constexpr):
 
 
 @triton.jit(do_not_specialize=["count"])
-def sort_kernel(values, ordered, count, WIDTH: tl.constexpr, BITS: tl.constexpr, LANES: tl.constexpr, ROWS: tl.constexpr):
+def sort_kernel(
+    values, ordered, count, WIDTH: tl.constexpr, BITS: tl.constexpr, LANES: tl.constexpr, ROWS: tl.constexpr
+):
     row, place = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[None, :, None], places(BITS, LANES)
     x = load_tile(values, row * WIDTH + place, (row < count) & (place < WIDTH), float("inf"))
-    rank = reversed_bits(place, BITS)
-    store_tile(ordered, row * WIDTH + rank, _bitonic(x, BITS, BITS), (row < count) & (rank < WIDTH))
+    row, rank = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None], tl.arange(0, 1 << BITS)[None, :]
+    tl.store(ordered + row * WIDTH + rank, in_order(_bitonic(x, BITS, BITS), BITS), (row < count) & (rank < WIDTH))
 
 
 def ascending(x: Tensor) -> Tensor:
     """`x` (..., width), sorted along its last axis. One NaN makes its whole row NaN."""
     x, width = numbers_of(x), x.shape[-1]
     ordered, count, tile = x.new_empty(x.shape), x.numel() // width, tile_for(triton.next_power_of_2(max(2, width)))
-    launch(sort_kernel, (triton.cdiv(count, tile["ROWS"]),), x, ordered, count, WIDTH=width, **tile, num_warps=1)
+    launch(sort_kernel, (triton.cdiv(count, tile["ROWS"]),), x, ordered, count, WIDTH=width, **tile)
     return ordered

@@ -7,11 +7,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from radarid.chunks import constant
+from radarid.kernels import MAX_COLUMNS
 from radarid.kernels.launching import launch, numbers_of
 
-STEP = tl.constexpr(16)
-TUNE = dict(ROWS=128, num_warps=8, num_stages=2)
-TUNE2 = dict(ROWS=128, num_warps=8, num_stages=1)
+SERIES, TURNS = tl.constexpr(64), tl.constexpr(8)
+CLIPS, PARTS, COLUMNS = tl.constexpr(128), tl.constexpr(8), tl.constexpr(MAX_COLUMNS)
 
 
 def _halves(matrix: Tensor) -> Tensor:
@@ -20,80 +20,96 @@ def _halves(matrix: Tensor) -> Tensor:
 
 
 @triton.jit
-def _add_product(total, x, halves, second):
+def _load_halves(halves, at, size):
+    return tl.load(halves + at), tl.load(halves + size + at)
+
+
+@triton.jit
+def _add_product(total, x, halves):
     """total + x·M, for M in `_halves`. Three half-precision products give float32's precision."""
-    high, matrix = x.to(tl.float16), tl.load(halves)
-    total = tl.dot((x - high.to(tl.float32)).to(tl.float16), matrix, total)
-    return tl.dot(high, matrix, tl.dot(high, tl.load(halves + second), total))
+    high = x.to(tl.float16)
+    total = tl.dot((x - high.to(tl.float32)).to(tl.float16), halves[0], total)
+    return tl.dot(high, halves[0], tl.dot(high, halves[1], total))
+
+
+def _sizes(frames: int) -> dict[str, int]:
+    """Tiles are powers of two. A series's parts are taken in two, HEAD and TAIL, which wastes less than one."""
+    padded = max(16, triton.next_power_of_2(frames))
+    return {"FRAMES": frames, "HEAD": padded, "TAIL": max(16, triton.next_power_of_2(max(1, 2 * frames - padded)))}
 
 
 @constant
 def _dft(frames: int, device: torch.device) -> Tensor:
-    """The DFT as `_halves` of a real matrix from interleaved parts to interleaved parts, padded with zeros."""
+    """The DFT as `_halves` of a real square matrix from interleaved parts to interleaved parts, padded with zeros."""
     matrix = torch.fft.fft(torch.eye(frames, dtype=torch.float64))
     real = torch.view_as_real(torch.stack([matrix, 1j * matrix], 1)).reshape(2 * frames, 2 * frames)
-    return _halves(pad(real, (0, 2 * (_padded(frames) - frames), 0, -2 * frames % STEP.value))).to(device)
-
-
-def _padded(frames: int) -> int:
-    return max(STEP.value, triton.next_power_of_2(frames))
+    return _halves(pad(real, (0, 2 * (_sizes(frames)["HEAD"] - frames)) * 2)).contiguous().to(device)
 
 
 @triton.jit
-def _features(logs, series, inside, dft, FRAMES: tl.constexpr, PADDED: tl.constexpr):
-    """|DFT| (rows, PADDED) of the `series` (rows, 1) of `logs`."""
-    LENGTH: tl.constexpr = (2 * FRAMES + STEP - 1) // STEP * STEP
-    step, columns = tl.arange(0, STEP), tl.arange(0, 2 * PADDED)[None, :]
-    total = tl.zeros((series.shape[0], 2 * PADDED), tl.float32)
-    for start in tl.static_range(0, LENGTH, STEP):
-        at = start + step[None, :]
-        x = tl.load(logs + series * (2 * FRAMES) + at, inside & (at < 2 * FRAMES), 0.0)
-        total = _add_product(total, x, dft + (start + step[:, None]) * (2 * PADDED) + columns, LENGTH * 2 * PADDED)
-    re, im = tl.split(tl.reshape(total, (series.shape[0], PADDED, 2)))
+def _load_dft(dft, HEAD: tl.constexpr, TAIL: tl.constexpr):
+    columns = tl.arange(0, 2 * HEAD)[None, :]
+    head = _load_halves(dft, tl.arange(0, HEAD)[:, None] * (2 * HEAD) + columns, 4 * HEAD * HEAD)
+    return head, _load_halves(dft, tl.arange(HEAD, HEAD + TAIL)[:, None] * (2 * HEAD) + columns, 4 * HEAD * HEAD)
+
+
+@triton.jit
+def _features(starts, inside, head, tail, FRAMES: tl.constexpr):
+    """|DFT| (rows, HEAD) of the series that begin at the pointers `starts` (rows, 1)."""
+    HEAD: tl.constexpr = head[0].shape[0]
+    early, late = tl.arange(0, HEAD)[None, :], HEAD + tl.arange(0, tail[0].shape[0])[None, :]
+    x = tl.load(starts + early, inside & (early < 2 * FRAMES), 0.0)
+    y = tl.load(starts + late, inside & (late < 2 * FRAMES), 0.0)
+    total = _add_product(_add_product(tl.zeros((starts.shape[0], 2 * HEAD), tl.float32), x, head), y, tail)
+    re, im = tl.split(tl.reshape(total, (starts.shape[0], HEAD, 2)))
     return tl.sqrt(re * re + im * im)
 
 
 @triton.jit(do_not_specialize=["count"])
-def cadence_kernel(logs, dft, features, count, FRAMES: tl.constexpr, PADDED: tl.constexpr, ROWS: tl.constexpr):
-    series, cadence = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None], tl.arange(0, PADDED)[None, :]
-    found = _features(logs, series, series < count, dft, FRAMES, PADDED)
-    tl.store(features + series * FRAMES + cadence, found, (series < count) & (cadence < FRAMES))
+def cadence_kernel(logs, dft, features, count, FRAMES: tl.constexpr, HEAD: tl.constexpr, TAIL: tl.constexpr):
+    head, tail = _load_dft(dft, HEAD, TAIL)
+    cadence = tl.arange(0, HEAD)[None, :]
+    for turn in range(TURNS):
+        series = (tl.program_id(0).to(tl.int64) * TURNS + turn) * SERIES + tl.arange(0, SERIES)[:, None]
+        found = _features(logs + series * (2 * FRAMES), series < count, head, tail, FRAMES)
+        tl.store(features + series * FRAMES + cadence, found, (series < count) & (cadence < FRAMES))
 
 
 def magnitudes(logs: Tensor) -> Tensor:
     """|FFT| along the last axis of `logs` (batch, bins, frames), whose values half precision can span."""
     frames, count = logs.shape[-1], logs.shape[0] * logs.shape[1]
     features = logs.new_empty(logs.shape, dtype=torch.float32)
-    arguments = numbers_of(logs), _dft(frames, logs.device), features, count, frames, _padded(frames)
-    launch(cadence_kernel, (triton.cdiv(count, TUNE["ROWS"]),), *arguments, **TUNE)
+    grid = (triton.cdiv(count, SERIES.value * TURNS.value),)
+    arguments = numbers_of(logs), _dft(frames, logs.device), features, count
+    launch(cadence_kernel, grid, *arguments, **_sizes(frames), num_warps=4, num_stages=2)
     return features
 
 
 @triton.jit(do_not_specialize=["count"])
-def projected_kernel(
-    logs, dft, weights, sums, count, BINS: tl.constexpr, SPAN: tl.constexpr, FRAMES: tl.constexpr, PADDED: tl.constexpr,
-    COLUMNS: tl.constexpr, ROWS: tl.constexpr,
+def projection_kernel(
+    logs, dft, weights, sums, count, BINS: tl.constexpr, FRAMES: tl.constexpr, HEAD: tl.constexpr, TAIL: tl.constexpr
 ):
-    clip, part = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None], tl.program_id(1)
-    columns = tl.program_id(2) * 128 + tl.arange(0, 128)[None, :]
-    total = tl.zeros((ROWS, 128), tl.float32)
-    for doppler in range(part * SPAN, tl.minimum(BINS, (part + 1) * SPAN)):
-        found = _features(logs, clip * BINS + doppler, clip < count, dft, FRAMES, PADDED)
-        at = (doppler * PADDED + tl.arange(0, PADDED)[:, None]) * COLUMNS + columns
-        total = _add_product(total, found, weights + at, BINS * PADDED * COLUMNS)
-    tl.store(sums + (clip * tl.num_programs(1) + part) * COLUMNS + columns, total, clip < count)
+    """Each program takes many clips through a share of the bins, so that it reads the weights once for them all."""
+    SHARE: tl.constexpr = (BINS + PARTS - 1) // PARTS
+    clip, part = tl.program_id(0).to(tl.int64) * CLIPS + tl.arange(0, CLIPS)[:, None], tl.program_id(1)
+    columns = tl.arange(0, COLUMNS)[None, :]
+    head, tail = _load_dft(dft, HEAD, TAIL)
+    total = tl.zeros((CLIPS, COLUMNS), tl.float32)
+    for doppler in range(part * SHARE, tl.minimum(BINS, (part + 1) * SHARE)):
+        found = _features(logs + (clip * BINS + doppler) * (2 * FRAMES), clip < count, head, tail, FRAMES)
+        at = (doppler * HEAD + tl.arange(0, HEAD)[:, None]) * COLUMNS + columns
+        total = _add_product(total, found, _load_halves(weights, at, BINS * HEAD * COLUMNS))
+    tl.store(sums + (clip * PARTS + part) * COLUMNS + columns, total, clip < count)
 
 
-def prepare(projection: Tensor, bins: int, frames: int) -> tuple[Tensor, Tensor]:
-    scale = projection.abs().amax(0) / 1024
-    weights = pad((projection / scale).view(bins, frames, -1), (0, -len(scale) % 128, 0, _padded(frames) - frames))
-    return _halves(weights), scale
-
-
-def projected(logs: Tensor, weights: Tensor, scale: Tensor) -> Tensor:
-    count, bins, frames = logs.shape
-    columns, parts = weights.shape[-1], 8
-    sums = logs.new_empty(count, parts, columns, dtype=torch.float32)
-    arguments = numbers_of(logs), _dft(frames, logs.device), weights, sums, count, bins, triton.cdiv(bins, parts)
-    launch(projected_kernel, (triton.cdiv(count, TUNE2["ROWS"]), parts, columns // 128), *arguments, frames, _padded(frames), columns, **TUNE2)
-    return sums.sum(1)[:, : len(scale)] * scale
+def projected(logs: Tensor, matrix: Tensor) -> Tensor:
+    """`magnitudes(logs).flatten(1) @ matrix`, for up to MAX_COLUMNS. The features never reach memory."""
+    (count, bins, frames), columns = logs.shape, matrix.shape[1]
+    sizes = _sizes(frames)
+    scale = matrix.abs().amax(0).clamp_min(1e-30) / 1024  # into the middle of half precision's range
+    weights = pad((matrix / scale).reshape(bins, frames, -1), (0, MAX_COLUMNS - columns, 0, sizes["HEAD"] - frames))
+    sums = matrix.new_empty(count, PARTS.value, MAX_COLUMNS)
+    arguments = numbers_of(logs), _dft(frames, logs.device), _halves(weights).contiguous(), sums, count, bins
+    grid = (triton.cdiv(count, CLIPS.value), PARTS.value)
+    launch(projection_kernel, grid, *arguments, **sizes, num_warps=8)
+    return sums[..., :columns].sum(1) * scale

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from triton.runtime.errors import OutOfResources
 
 
 def numbers_of(x: Tensor) -> Tensor:
@@ -12,7 +13,12 @@ def numbers_of(x: Tensor) -> Tensor:
     return torch.view_as_real(x) if x.is_complex() else x
 
 
-def launch(kernel: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any, **sizes: Any) -> None:
-    """Run `kernel` on the device of its `first` argument, which need not be the current one."""
-    with torch.cuda.device_of(first):
-        kernel[grid](first, *arguments, **sizes)
+def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, num_stages: int = 3, **sizes: Any) -> None:
+    """Run `kernel` on the device of its first argument, which need not be the current one."""
+    try:
+        with torch.cuda.device_of(arguments[0]):
+            kernel[grid](*arguments, num_stages=num_stages, **sizes)
+    except OutOfResources:  # how deep a pipeline fits in shared memory depends on the chip, and on Triton's version
+        if num_stages == 1:
+            raise
+        launch(kernel, grid, *arguments, num_stages=num_stages - 1, **sizes)

@@ -1,4 +1,4 @@
-"""The regularised log spectrogram, and its statistics over time. One warp takes one clip, a few frames at a time."""
+"""The regularised log spectrogram, and its statistics over time. One program takes one clip, a few frames at a time."""
 
 import torch
 import triton
@@ -7,10 +7,22 @@ from torch import Tensor
 from triton.language.extra import libdevice
 
 from radarid import constants
-from radarid.kernels.butterflies import PI, fft, half_turn, load_tile, median, store_tile, places, reversed_bits, row_sum, tile_for
+from radarid.kernels.butterflies import (
+    PI,
+    fft,
+    half_turn,
+    in_order,
+    load_tile,
+    median,
+    places,
+    reversed_bits,
+    row_sum,
+    tile_for,
+)
 from radarid.kernels.launching import launch, numbers_of
 
 FLOOR, RUN = tl.constexpr(constants.FLOOR), tl.constexpr(512)
+SECTOR_FRAMES = 4  # of one bin fill a 32-byte sector of memory. To store fewer at once takes twice as long
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 
 
@@ -69,7 +81,7 @@ def _normalisation(clip, SAMPLES: tl.constexpr, IQ: tl.constexpr):
 @triton.jit
 def _log_spectra(re, im, gain, depth, BITS: tl.constexpr, REGULARISE: tl.constexpr):
     """Frames to log(m + C + depth), the spectra, and their power."""
-    cos, sin = half_turn(places(BITS, re.shape[2]) * (1 / (1 << BITS)))  # noqa: RUF059
+    _, sin = half_turn(places(BITS, re.shape[2]) * (1 / (1 << BITS)))
     taper = gain * sin * sin
     re, im = fft(re * taper, im * taper, BITS)
     power = re * re + im * im
@@ -115,25 +127,22 @@ def complex_log_kernel(
     row, place = tl.program_id(0).to(tl.int64), places(BITS, LANES)
     clip, logs = clips + row * SAMPLES * (1 + IQ), logs + row * BINS * FRAMES
     first_re, first_im, mean_re, mean_im, gain = _normalisation(clip, SAMPLES, IQ)
-    kept = (reversed_bits(place, BITS) + BINS // 2) & ((1 << BITS) - 1)
+    kept = (tl.arange(0, 1 << BITS)[None, :] + BINS // 2) & ((1 << BITS) - 1)
     for first in range(0, FRAMES, ROWS):
-        frame = first + tl.arange(0, ROWS)[None, :, None]
-        re, im = _samples(clip, frame * HOP + place, frame < FRAMES, IQ)
+        frames = first + tl.arange(0, ROWS)[:, None]
+        re, im = _samples(clip, frames[None] * HOP + place, frames[None] < FRAMES, IQ)
         level, re, im, _ = _log_spectra(re - first_re - mean_re, im - first_im - mean_im, gain, 0.0, BITS, REGULARISE)
-        # As one 64-bit word, the pair goes out in one store, and from the thread that holds it.
-        low = level.to(tl.uint32, bitcast=True).to(tl.int64)
+        low = level.to(tl.uint32, bitcast=True).to(tl.int64)  # as one word, a complex value takes one store
         high = (phase_weight * _phase(re, im)).to(tl.uint32, bitcast=True).to(tl.int64)
-        store_tile(logs, kept * FRAMES + frame, low | (high << 32), (frame < FRAMES) & (kept < BINS))
+        tl.store(logs + kept * FRAMES + frames, in_order(low | (high << 32), BITS), (frames < FRAMES) & (kept < BINS))
 
 
 def complex_log(clips: Tensor, window: int, hop: int, bins: int, phase_weight: float, regularise: bool) -> Tensor:
     """log(m + C) + j·w·θ, as (batch, bins, frames), of `clips` (batch, samples) that need not be normalised."""
     count, samples = clips.shape
     logs = clips.new_empty(count, bins, (samples - window) // hop + 1, dtype=torch.int64)
-    sizes = samples, hop, bins, int(clips.is_complex()), regularise
-    launch(
-        complex_log_kernel, (count,), numbers_of(clips), logs, float(phase_weight), *sizes, **tile_for(window), num_warps=1
-    )
+    arguments = numbers_of(clips), logs, float(phase_weight), samples, hop, bins, int(clips.is_complex()), regularise
+    launch(complex_log_kernel, (count,), *arguments, **tile_for(window, SECTOR_FRAMES))
     return logs.view(torch.complex64)
 
 
@@ -199,5 +208,5 @@ def over_time(clips: Tensor, window: int, hop: int, depth: float, with_phase: bo
     by_bin = numbers.new_empty(count, 4, window if iq else window // 2 + 1)
     strengths = numbers.new_empty(count, (samples - window) // hop + 1)
     sizes = samples, hop, int(iq), with_phase
-    launch(over_time_kernel, (count,), numbers, by_bin, strengths, depth, *sizes, **tile_for(window), num_warps=1)
+    launch(over_time_kernel, (count,), numbers, by_bin, strengths, depth, *sizes, **tile_for(window))
     return *by_bin.unbind(1), strengths

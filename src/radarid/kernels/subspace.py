@@ -5,17 +5,17 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from radarid.kernels.butterflies import load_tile, row_sum, store_tile
+from radarid.kernels.butterflies import WARP, load_tile, row_sum, store_tile
 from radarid.kernels.launching import launch, numbers_of
 
 MAX_SWEEPS = tl.constexpr(30)
 # Convergence is quadratic, so a sweep whose squared cosines all start below this ends at rounding.
 SETTLED = {torch.float32: 1e-8, torch.float64: 1e-17}
-TUNE = dict(PAIRS=64, LANES=8)
+LANES, TILE_VALUES = tl.constexpr(8), 8192
 
 
 @triton.jit(do_not_specialize=["size"])
-def jacobi_kernel(matrices, size, SETTLED: tl.constexpr, WIDTH: tl.constexpr, PAIRS: tl.constexpr, LANES: tl.constexpr):
+def jacobi_kernel(matrices, size, SETTLED: tl.constexpr, WIDTH: tl.constexpr, PAIRS: tl.constexpr):
     """Rotate the rows of a matrix (size, WIDTH) in pairs, until all are orthogonal (Hestenes's method)."""
     matrix = matrices + tl.program_id(0).to(tl.int64) * size * WIDTH
     column = tl.arange(0, WIDTH // LANES)[:, None, None] * LANES + tl.arange(0, LANES)[None, None, :]
@@ -56,9 +56,17 @@ def eigh_descending(grams: Tensor) -> tuple[Tensor, Tensor]:
     width = max(16, triton.next_power_of_2(size))
     rows = grams.new_zeros(len(grams), size, width)
     rows[..., :size] = torch.linalg.cholesky_ex(scaled).L.mT
-    tune = dict(TUNE, PAIRS=min(TUNE["PAIRS"], max(1, width // 2), 8192 // width))
-    tune["num_warps"] = tune["PAIRS"] * tune["LANES"] // 32
-    launch(jacobi_kernel, (len(grams),), rows, size, SETTLED[grams.dtype], width, **tune)
+    pairs = min(width // 2, TILE_VALUES // width)
+    launch(
+        jacobi_kernel,
+        (len(grams),),
+        rows,
+        size,
+        SETTLED[grams.dtype],
+        width,
+        pairs,
+        num_warps=pairs * LANES.value // WARP,
+    )
     lengths, order = torch.linalg.vector_norm(rows, dim=2).sort(descending=True)
     vectors = rows[..., :size].take_along_dim(order.unsqueeze(2), 1) / lengths.unsqueeze(2)
     return (lengths.square() - shift) * trace, vectors.mT
