@@ -2,7 +2,8 @@ import os
 import shutil
 import signal
 import subprocess
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,11 +11,13 @@ import torch
 from helpers import COMMAND, QUICK, ROOT, hum, metrics_of, radarid, rows_of, scores_of, shell, write_site, write_wav
 
 from radarid import InputError, load
-from radarid.cli import workers
+from radarid.cli import examples, workers
 from radarid.cli.config import Config, read_config
 from radarid.cli.help import COMMANDS
+from radarid.evaluation.outcome import doppler_outcome
 from radarid.fit.metrics import detection_rates
-from radarid.io.checkpoint import Checkpoint
+from radarid.io.checkpoint import Checkpoint, read_checkpoint
+from radarid.io.dataset import labelled_recordings
 
 
 def test_the_yaml_defaults_are_those_of_the_python_options():
@@ -48,7 +51,8 @@ def test_the_examples_in_help_are_valid(command, capsys):
     assert all(read_config(example.split()) and example in shown for example in COMMANDS[command].examples)
 
 
-def test_the_built_in_data_are_hard_but_not_too_hard(tmp_path, capsys):
+def test_the_built_in_data_are_hard_but_not_too_hard(tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(examples.COUNTS, "train", 20)  # a third of the recordings, which makes it no easier
     radarid("train", out=tmp_path)
     assert 0.8 < metrics_of(tmp_path)["accuracy"] < 1
     assert {path.name for path in tmp_path.iterdir()} == {"model.ckpt", "metrics.json", "report.html", "config.yaml"}
@@ -57,21 +61,13 @@ def test_the_built_in_data_are_hard_but_not_too_hard(tmp_path, capsys):
 
 def test_predict_evaluate_train_and_the_module_agree(site, tmp_path):
     for seed, kind in enumerate(["bird", "drone", "drone"]):
-        write_wav(
-            tmp_path / "in" / kind / f"{seed}.wav",
-            hum("bird", seed) * 0.6 + hum("drone", seed + 5) * (0.55 + 0.05 * seed),
-        )
+        mixture = hum("bird", seed) * 0.6 + hum("drone", seed + 5) * (0.55 + 0.05 * seed)
+        write_wav(tmp_path / "in" / kind / f"{seed}.wav", mixture)
+    checkpoint = site / "run/model.ckpt"
     assert (
-        radarid(
-            "predict",
-            checkpoint=site / "run/model.ckpt",
-            input=tmp_path / "in",
-            output=tmp_path / "l.csv",
-            batch_size=7,
-        )
-        == 0
+        radarid("predict", checkpoint=checkpoint, input=tmp_path / "in", output=tmp_path / "l.csv", batch_size=7) == 0
     )
-    radarid("evaluate", checkpoint=site / "run/model.ckpt", data__test_path=tmp_path / "in", out=tmp_path / "e")
+    radarid("evaluate", checkpoint=checkpoint, data__test_path=tmp_path / "in", out=tmp_path / "e")
     rows, figures = rows_of(tmp_path / "l.csv"), metrics_of(tmp_path / "e")
     assert list(rows[1].items())[:3] == [("file", "bird/0.wav"), ("start_s", "0.05"), ("end_s", "0.1")]
     assert list(rows[1])[3:6] == ["label", "score_bird", "score_drone"]
@@ -143,13 +139,20 @@ def test_names_stay_text_and_duplicates_are_pointed_out(tmp_path, capsys):
     radarid("train", *QUICK, data__path=train, data__test_path=tmp_path / "test", out=tmp_path)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "<img src=x>" not in page and "<i>" not in page and "&lt;i&gt;copy" in page and "duplicate" in page
-    assert (
-        "http" not in page.replace("http-equiv", "").partition("base64")[0] and "[red]" not in capsys.readouterr().err
-    )
+    assert "http" not in page.replace("http-equiv", "").partition("base64")[0]
+    assert "[red]" not in capsys.readouterr().err
     assert list(metrics_of(tmp_path)["duplicates"].values()) == [str(train / "=1+1" / "0.wav")]
     radarid("predict", checkpoint=tmp_path, input=tmp_path / "test", output=tmp_path / "l.csv")
     for name in ("l.csv", "l.events.csv", "l.recordings.csv"):
         assert {(row["file"], row["label"]) for row in rows_of(tmp_path / name)} == {("'=1+1/<i>copy%s.wav", "'=1+1")}
+
+
+def test_a_test_recording_is_opened_once_for_its_scores_and_its_fingerprint(site):
+    checkpoint = read_checkpoint(site / "run")
+    item = labelled_recordings(site / "train")[0]
+    opener = Mock(wraps=item.recording.open)
+    counted = replace(item, recording=replace(item.recording, open=opener))
+    assert doppler_outcome(checkpoint.model, [counted], checkpoint.fingerprints).duplicates and opener.call_count == 1
 
 
 def cut_short(path):
@@ -206,18 +209,19 @@ def test_a_failure_while_writing_leaves_the_earlier_run(site, tmp_path, monkeypa
 def test_an_error_is_one_line_and_a_status(site, tmp_path):
     (tmp_path / "model.ckpt").write_text("not a model")
     done = shell("predict", checkpoint=tmp_path / "model.ckpt", input=site / "test")
-    assert (
-        done.returncode == 1 and done.stderr.count("\n") == 1 and "model.ckpt: the checkpoint is damaged" in done.stderr
-    )
+    assert done.returncode == 1 and done.stderr.count("\n") == 1
+    assert "model.ckpt: the checkpoint is damaged" in done.stderr
 
 
 def test_two_processes_give_the_model_of_one(tmp_path):
     data = write_site(tmp_path / "data", 3)
-    write_wav(data / "drone" / "long.wav", hum("drone", 9, 540))  # so that one process has more batches
-    radarid("train", "model.sample_clips=500", data__path=data, out=tmp_path / "one")
-    keys = [f"data.path={data}", f"out={tmp_path / 'two'}", "trainer.accelerator=cpu", "trainer.devices=2"]
-    subprocess.run([COMMAND[0], ROOT / "train.py", "model.sample_clips=500", *keys], check=True, timeout=200)
-    one, two, clips = load(tmp_path / "one"), load(tmp_path / "two"), torch.tensor(hum(600, 0)).view(-1, 200)
+    write_wav(data / "drone" / "0-long.wav", hum("drone", 9, 540))  # so that one process has more batches
+    keys = [*QUICK, "model.sample_clips=500", f"data.path={data}"]
+    radarid("train", *keys, out=tmp_path / "one")
+    keys += [f"out={tmp_path / 'two'}", "trainer.accelerator=cpu", "trainer.devices=2"]
+    subprocess.run([COMMAND[0], ROOT / "train.py", *keys], check=True, timeout=200)
+    one, two = load(tmp_path / "one"), load(tmp_path / "two")
+    clips = torch.tensor(hum(600, 0)).view(-1, 200)
     torch.testing.assert_close(two(clips), one(clips), rtol=1e-3, atol=1e-3)
     assert metrics_of(tmp_path / "two")["selection"]["clips"] == {"bird": 90, "drone": 10_890}
 
@@ -237,9 +241,8 @@ def test_a_pipe_gets_each_decision_at_once_and_ends_quietly(site, ending):
         [*COMMAND, "predict", *keys], **pipes, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     ) as process:
         os.write(process.stdin.fileno(), raw[:401])
-        assert process.stdout.readline().startswith(b"file,") and process.stdout.readline().startswith(
-            b"-,0,0.05,drone,"
-        )
+        assert process.stdout.readline().startswith(b"file,")
+        assert process.stdout.readline().startswith(b"-,0,0.05,drone,")
         if ending == "interrupt":
             process.send_signal(signal.SIGINT)
         else:
@@ -260,6 +263,9 @@ def test_ren2017_prints_its_tables_and_draws_its_plots(tmp_path, capsys):
     assert "Cepstrogram" in capsys.readouterr().out and "Eigen-spectra" in page and "Error against dimension" in page
     model = load(tmp_path)
     assert torch.equal(model(clips := torch.randn(3, 200)), -model.classifier.distances(model.embed(clips)).log())
+    write_wav(tmp_path / "more/bird/0.wav", hum("bird", 20))  # one class is too few for the tables, but can be added
+    radarid("train", experiment="ren2017", checkpoint=tmp_path, data__path=tmp_path / "more", out=tmp_path)
+    assert metrics_of(tmp_path)["selection"]["clips"] == {"bird": 190, "drone": 160}
 
 
 def test_inspect_says_what_it_found_and_draws_it(site, fleet, tmp_path, capsys):

@@ -34,10 +34,8 @@ def test_the_built_in_aircraft_are_recognised_and_predict_agrees_with_the_module
     assert metrics_of(fleet / "run")["accuracy"] >= 0.9
     arrays, model = arrays_of(fleet), load(fleet / "run")
     [row] = predicted(fleet / "run", tmp_path, **arrays)
-    assert (
-        list(row)[:6] == ["file", "frame", "azimuth_deg", "label", "margin", "score_business-jet"]
-        and row["label"] == "heavy"
-    )
+    assert list(row)[:6] == ["file", "frame", "azimuth_deg", "label", "margin", "score_business-jet"]
+    assert row["label"] == "heavy"
     scores = model(*(torch.tensor(arrays[key]) for key in ("profiles", "azimuth_deg", "elevation_deg")))
     np.testing.assert_allclose(scores_of([row])[0], scores, atol=1e-4)
     assert float(row["margin"]) == pytest.approx(float((-scores).exp().sort().values.diff()[0]), abs=1e-4)
@@ -114,6 +112,13 @@ def test_files_are_held_out_where_others_cover_their_aspects(fleet, tmp_path):
     assert figures["tested_on"] == "held-out files" and 20 <= figures["frames"] < 30 and figures["accuracy"] > 0.9
 
 
+def test_a_folders_manifest_gives_the_labels(fleet, tmp_path):
+    shutil.copytree(fleet / "test" / "heavy", tmp_path / "in" / "monday")
+    (tmp_path / "in/manifest.csv").write_text("file,label\nmonday/00.npz,heavy\nmonday/01.npz,heavy\n")
+    radarid("evaluate", checkpoint=fleet / "run", data__test_path=tmp_path / "in", out=tmp_path)
+    assert (metrics_of(tmp_path)["recordings"], metrics_of(tmp_path)["class_accuracy"]) == (2, {"heavy": 1})
+
+
 def test_the_scores_are_differentiable(fleet):
     arrays = arrays_of(fleet)
     profiles = torch.tensor(arrays["profiles"]).double()
@@ -149,6 +154,13 @@ def test_meshes_alone_make_a_recogniser(experiment, meshes, tmp_path, capsys):
     assert "long: 12.8 m long" in shown and "simulated against simulated" in shown and figures["accuracy"] == 1
     if experiment == "lopez2015":
         assert list(figures["robustness"]) == ["0.0", "1.0", "2.0"] and figures["robustness"]["0.0"]["30.0"] == 1
+
+
+def test_a_mesh_that_the_model_has_is_refused_before_it_is_simulated(fleet, meshes, tmp_path):
+    (meshes / "long.stl").rename(meshes / "heavy.stl")
+    with pytest.raises(InputError, match=r"heavy\.stl: .*already"):
+        radarid("train", *SMALL, checkpoint=fleet / "run", data__path=meshes, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_simulation_resumes_and_never_replaces_other_data(meshes, tmp_path, monkeypatch):

@@ -253,6 +253,13 @@ def test_a_manifest_gives_stretches_and_groups(tmp_path):
             labelled_recordings(path)
 
 
+def test_a_manifest_tells_a_comment_from_a_file_named_with_a_hash(tmp_path):
+    for name in ("#1.wav", "2.wav"):
+        write_wav(tmp_path / name, IQ)
+    (tmp_path / "manifest.csv").write_text("file,label\n# Monday\n#1.wav,bird\n#2.wav,kite\n2.wav,drone\n")
+    assert [item.label for item in labelled_recordings(tmp_path)] == ["bird", "drone"]
+
+
 def test_sigmf_annotations_give_labels(tmp_path):
     notes = [
         {"core:sample_start": a, "core:sample_count": n, "core:label": label}

@@ -14,7 +14,9 @@ def principal_axes(features: Tensor, dims: int) -> Tensor:
 def pca_distances(features: Tensor, labels: Tensor, queries: Tensor, dims: int) -> Tensor:
     """Squared distances (queries, dims, classes), using the first 1, 2, … `dims` components."""
     axes = principal_axes(features, dims)
-    features, queries, distances = (features @ axes).double(), (queries @ axes).double(), []
+    features = (features @ axes).double()
+    queries = (queries @ axes).double()
+    distances = []
     for label in labels.unique():
         rows = features[labels == label]
         covariance = rows.T.cov(correction=0).view(dims, dims)

@@ -8,7 +8,8 @@ from radarid.doppler.spectrogram import magnitude, normalise, stft
 
 def spectrogram(clips: Tensor, window: int, bins: int) -> Tensor:
     """Power in the `bins` around zero Doppler. A real clip's negative bins are copies, and are left out."""
-    power, first = magnitude(stft(normalise(clips), window, window // 2)).square(), window // 2 - bins // 2
+    power = magnitude(stft(normalise(clips), window, window // 2)).square()
+    first = window // 2 - bins // 2
     return power[..., first : first + bins] if clips.is_complex() else power[..., : bins // 2 + 1]
 
 

@@ -14,7 +14,8 @@ from torch import Tensor
 from radarid.chunks import map_chunks
 
 COST = 40  # the paper's
-COMPONENTS, MCD_ROWS = 16, 400  # the determinant is slow to minimise, and needs far more rows than columns
+COMPONENTS = 16  # the minimum covariance determinant needs far more rows than columns
+MCD_ROWS = 400  # and is slow to find
 
 
 def svm_scores(features: np.ndarray, labels: np.ndarray, queries: np.ndarray) -> np.ndarray:

@@ -100,12 +100,10 @@ def _leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
         yield from (_leaves(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(prefix + key, value)])
 
 
-def _for_hydra(override: str, known: Sequence[str]) -> str:
-    """Quote names and paths, which may hold anything, and let Lightning's keys through."""
+def _check_override(override: str, known: Sequence[str]) -> None:
+    """Say what is wrong in fewer words than Hydra would."""
     key, equals, value = override.partition("=")
     name = key.lstrip("+~")
-    if name.startswith("trainer.") and name == key:
-        return f"++{override}"
     if not any(other == name or other.startswith(f"{name}.") for other in known) and not name.startswith("trainer."):
         close = difflib.get_close_matches(name, known, 1) or [other for other in known if other.endswith(f".{name}")]
         raise InputError(f"{name!r} is not a key. " + (f"Did you mean {close[0]}?" if close else "See --help"))
@@ -113,34 +111,38 @@ def _for_hydra(override: str, known: Sequence[str]) -> str:
         raise InputError(f"{override!r} has no value. Write key=value")
     if name == "experiment" and value not in (names := sorted(p.stem for p in CONF.glob("experiment/*.yaml"))):
         raise InputError(f"experiment={value} is none of {', '.join(names)}")
-    is_grammar = (
-        value == "null" or re.fullmatch(r"(['\"]).*\1", value) or (name == "data.variable" and value[:1] == "[")
-    )
-    return (
-        f"{key}={QuotedString(value, Quote.single).with_quotes()}"
-        if name in _TEXT_KEYS and not is_grammar
-        else override
-    )
+
+
+def _for_hydra(override: str) -> str:
+    """Quote names and paths, which may hold anything, and let Lightning's keys through."""
+    key, _, value = override.partition("=")
+    name = key.lstrip("+~")
+    if key.startswith("trainer."):
+        return f"++{override}"
+    is_list = name == "data.variable" and value.startswith("[")
+    if name not in _TEXT_KEYS or value == "null" or re.fullmatch(r"(['\"]).*\1", value) or is_list:
+        return override
+    return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
 
 
 def _check_numbers(config: Config) -> None:
     for key, value in _leaves(asdict(config)):
         for number in value if isinstance(value, list) else [value]:
             if isinstance(number, int | float) and not isinstance(number, bool):
-                allowed = number > 0 or _SIGNED.fullmatch(key) or (number == 0 and _MAY_BE_ZERO.fullmatch(key))
-                if not allowed or not math.isfinite(number):
-                    raise InputError(
-                        f"{key}={value} is out of range: it must be finite" + " and positive" * (not allowed)
-                    )
+                if not (number > 0 or _SIGNED.fullmatch(key) or (number == 0 and _MAY_BE_ZERO.fullmatch(key))):
+                    raise InputError(f"{key}={value} is out of range: it must be finite and positive")
+                if not math.isfinite(number):
+                    raise InputError(f"{key}={value} is out of range: it must be finite")
 
 
 def read_config(overrides: Sequence[str]) -> Config:
     """The config that `overrides` make of the defaults."""
     known = [key for key, _ in _leaves(asdict(Config())) if key != "overrides"]
-    quoted = [_for_hydra(override, known) for override in overrides]
+    for override in overrides:
+        _check_override(override, known)
     try:
         with initialize_config_dir(str(CONF), version_base="1.3"):
-            tree = compose("config", quoted)
+            tree = compose("config", [_for_hydra(override) for override in overrides])
         config = cast(Config, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), tree)))
     except (HydraException, OmegaConfBaseException) as error:
         key = getattr(error, "full_key", None) or getattr(error, "override", None) or "the overrides"

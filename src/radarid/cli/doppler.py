@@ -18,7 +18,7 @@ from radarid.fit.options import DopplerOptions
 from radarid.fit.search import Search, positive_class
 from radarid.fit.splits import hold_out
 from radarid.io.checkpoint import Checkpoint
-from radarid.io.clips import form_of
+from radarid.io.clips import ClipFormat, form_of
 from radarid.io.dataset import Labelled, labelled_recordings
 from radarid.io.folders import check_classes
 
@@ -31,85 +31,137 @@ def _outcome(config: Config, checkpoint: Checkpoint, data: Sequence[Labelled]) -
     return outcome
 
 
-def _report(checkpoint: Checkpoint, outcome: Outcome | None, tested_on: str, data: Sequence[Labelled]) -> Report:
-    model = checkpoint.model
-    report = report_on(outcome, tested_on, model.clip_samples / model.sample_rate)
-    report.details += views(model, data, checkpoint.summary)
-    report.figures |= {"selection": checkpoint.summary}
+def _described(report: Report, checkpoint: Checkpoint, shown: Sequence[Labelled]) -> Report:
+    """`report`, with what was chosen for the model and what it sees in `shown`."""
+    report.details += views(checkpoint.model, shown, checkpoint.summary)
+    report.figures["selection"] = checkpoint.summary
     return report
 
 
+def _tested(config: Config, checkpoint: Checkpoint, test: Sequence[Labelled], tested_on: str) -> Report:
+    return _described(report_on(_outcome(config, checkpoint, test), tested_on), checkpoint, test)
+
+
 def evaluate(config: Config, checkpoint: Checkpoint) -> Report:
-    data = labelled_recordings(config.path("data.test_path"), config.data)
-    return _report(checkpoint, _outcome(config, checkpoint, data), "test recordings", data)
+    test = labelled_recordings(config.path("data.test_path"), config.data)
+    return _tested(config, checkpoint, test, "test recordings")
 
 
-def _data(config: Config) -> tuple[list[Labelled], list[Labelled], str]:
-    """Recordings to train on, any to test on, and what to call the latter."""
+def _data(config: Config) -> tuple[list[Labelled], list[Labelled]]:
+    """Recordings to train on, and any to test on."""
     if not config.data.path:
-        return simulated_recordings("train"), simulated_recordings("test"), "simulated test recordings"
+        return simulated_recordings("train"), simulated_recordings("test")
     data = labelled_recordings(config.path("data.path"), config.data)
-    if not config.data.test_path:
-        return data, [], "held-out recordings"
-    return data, labelled_recordings(config.path("data.test_path"), config.data), "test recordings"
+    return data, labelled_recordings(config.path("data.test_path"), config.data) if config.data.test_path else []
+
+
+def _search(config: Config, data: list[Labelled]) -> Search:
+    check_classes(sorted({item.label for item in data}), config.data.path)
+    keys = {key: getattr(config.data, key) for key in ("clip_ms", "max_hz", "positive")}
+    return Search(data, DopplerOptions(**asdict(config.model), **keys))
 
 
 def _check_before_fitting(
-    config: Config, options: DopplerOptions, data: list[Labelled], test: list[Labelled], earlier: Checkpoint | None
+    config: Config, classes: list[str], form: ClipFormat, data: list[Labelled], test: list[Labelled]
 ) -> None:
-    if earlier:
-        classes, form = earlier.model.classes, form_of(earlier.model)
-    else:
-        check_classes(sorted({item.label for item in data}), config.data.path)
-        search = Search(data, options)
-        classes, form = search.classes, search.form
     check_labels(classes, [(item.recording.name, item.label) for item in test])
     for item in data + test:
         form.count(item.recording)
-
-
-def train(config: Config, out: Path, earlier: Checkpoint | None) -> None:
-    keys = {key: getattr(config.data, key) for key in ("clip_ms", "max_hz", "positive")}
-    options, (data, test, tested_on) = DopplerOptions(**asdict(config.model), **keys), _data(config)
-    _check_before_fitting(config, options, data, test, earlier)
+    positive_class(classes, config.data.positive)
     device_for(config)
 
-    from radarid.fit.doppler import fit, fit_on_sample, refit  # Lightning takes seconds to import
+
+def _announce(data: list[Labelled]) -> None:
     from radarid.fit.trainer import is_main_process
 
     if is_main_process():
         print(f"Fitting on {len(data):,} recordings of {len({item.label for item in data})} classes", flush=True)
-    checkpoint = (
-        refit(earlier, data, config.fit.afresh, config.trainer) if earlier else fit(data, options, config.trainer)
-    )
-    if not is_main_process():
-        return
-    apply_decision(checkpoint.model, config.decision)
-    outcome, untested = _outcome(config, checkpoint, test) if test else None, ""
-    if not test and not earlier and (split := hold_out(data)):
-        try:
-            tested = fit_on_sample(Search(data, options), split[0])
-            apply_decision(tested.model, config.decision)
-            outcome, test = _outcome(config, tested, split[1]), split[1]
-        except InputError as error:  # too little is left on one side, which is no reason to lose the model
-            untested = f"The model is fitted but untested, since with recordings held out: {error}"
-    report = _report(checkpoint, outcome, tested_on, test or data)
-    report.verdict = untested or report.verdict
-    if earlier and not test:
-        report.verdict = "The model is refitted with its settings kept. Give data.test_path to test it."
-    if shared := {item.group for item in data} & {item.group for item in test} if config.data.test_path else set():
+
+
+def _untested(checkpoint: Checkpoint, data: list[Labelled], verdict: str) -> Report:
+    return _described(Report.untested(verdict), checkpoint, data)
+
+
+def _tested_beside(config: Config, checkpoint: Checkpoint, data: list[Labelled], test: list[Labelled]) -> Report:
+    """The report on `test`, for a model that was just fitted on `data`."""
+    report = _tested(config, checkpoint, test, "test recordings" if config.data.path else "simulated test recordings")
+    if shared := {item.group for item in data} & {item.group for item in test}:
         report.warnings.append(
             f"{len(shared)} recording(s) or group(s) are in both training and test data, which flatters the figures."
         )
-    if options.method == "paper" and config.fit.paper_splits:
+    return report
+
+
+def _held_out(config: Config, checkpoint: Checkpoint, search: Search, data: list[Labelled]) -> Report:
+    """The report on `checkpoint`, with the figures of a second model that has not seen some of `data`."""
+    from radarid.fit.doppler import fit_on_sample
+
+    if (split := hold_out(data)) is None:
+        verdict = "The model is fitted but untested: with one recording of a class, none can be held out."
+        return _untested(checkpoint, data, verdict)
+    kept, held = split
+    try:
+        stand_in = fit_on_sample(search, kept)
+        apply_decision(stand_in.model, config.decision)
+        outcome = _outcome(config, stand_in, held)
+    except InputError as error:  # too little is left on one side, which is no reason to lose the model
+        return _untested(checkpoint, data, f"The model is fitted but untested, since with recordings held out: {error}")
+    return _described(report_on(outcome, "held-out recordings"), checkpoint, held)
+
+
+def _fit(config: Config, data: list[Labelled], test: list[Labelled]) -> tuple[Checkpoint, Report] | None:
+    search = _search(config, data)
+    _check_before_fitting(config, search.classes, search.form, data, test)
+
+    from radarid.fit.doppler import fit  # Lightning takes seconds to import
+    from radarid.fit.trainer import is_main_process
+
+    _announce(data)
+    checkpoint = fit(data, search.options, config.trainer)
+    if not is_main_process():
+        return None
+    apply_decision(checkpoint.model, config.decision)
+    report = _tested_beside(config, checkpoint, data, test) if test else _held_out(config, checkpoint, search, data)
+    if config.model.method == "paper" and config.fit.paper_splits:
         from radarid.evaluation.ren2017 import add_paper_results
 
         progress = tracked("The paper's comparison")
-        add_paper_results(report, checkpoint.model, data, config.fit.paper_splits, options.sample_clips, progress)
+        add_paper_results(report, checkpoint.model, data, config.fit.paper_splits, config.model.sample_clips, progress)
+    return checkpoint, report
+
+
+def _refit(
+    config: Config, earlier: Checkpoint, data: list[Labelled], test: list[Labelled]
+) -> tuple[Checkpoint, Report] | None:
+    _check_before_fitting(config, earlier.model.classes, form_of(earlier.model), data, test)
+
+    from radarid.fit.doppler import refit
+    from radarid.fit.trainer import is_main_process
+
+    _announce(data)
+    checkpoint = refit(earlier, data, config.fit.afresh, config.trainer)
+    if not is_main_process():
+        return None
+    apply_decision(checkpoint.model, config.decision)
+    if test:
+        return checkpoint, _tested_beside(config, checkpoint, data, test)
+    verdict = "The model is refitted with its settings kept. Give data.test_path to test it."
+    return checkpoint, _untested(checkpoint, data, verdict)
+
+
+def _notes(checkpoint: Checkpoint) -> list[str]:
     chosen, paper = checkpoint.summary["chosen"], checkpoint.summary["paper"]
-    report.notes += [
+    return [
         f"Class to detect: {checkpoint.model.positive}. Recipe: {chosen['recipe']}.",
         f"Cross-validated error in training: {percent(chosen['error'])}; "
         f"with the paper's recipe: {percent(paper['error'])}.",
     ]
-    finish(config, out, report, checkpoint)
+
+
+def train(config: Config, out: Path, earlier: Checkpoint | None) -> None:
+    data, test = _data(config)
+    # Of several processes, only the first gets a result.
+    if fitted := _refit(config, earlier, data, test) if earlier else _fit(config, data, test):
+        checkpoint, report = fitted
+        report.notes += _notes(checkpoint)
+        finish(config, out, report, checkpoint)

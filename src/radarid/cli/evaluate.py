@@ -8,5 +8,6 @@ from radarid.cli.results import finish, run_folder
 
 
 def run(config: Config) -> None:
-    checkpoint, out = open_checkpoint(config), run_folder(config, "evaluation")
+    checkpoint = open_checkpoint(config)
+    out = run_folder(config, "evaluation")
     finish(config, out, import_module(f"radarid.cli.{config.recogniser}").evaluate(config, checkpoint))

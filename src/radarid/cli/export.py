@@ -4,6 +4,7 @@ import json
 import logging
 import warnings
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -25,29 +26,34 @@ def exported(model: Any) -> ExportedProgram:
     return torch.export.export(model, (torch.rand(3, 7, model.bins), torch.rand(3, 7)), dynamic_shapes=[sizes, sizes])
 
 
+def _write_onnx(model: DopplerModel, facts: dict[str, str], path: Path) -> None:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the vision ops that it skips
+    # The optimiser takes the tiny floors for zeros, and drops them. Runtimes optimise at load anyway.
+    program = torch.onnx.export(
+        exported(model), output_names=["scores"], dynamic_shapes=[{0: "batch"}], verbose=False, optimize=False
+    )
+    assert program is not None
+    program.model.metadata_props.update(facts)
+    path.write_bytes(program.model_proto.SerializeToString())
+
+
+def _write_pt2(model: Any, facts: dict[str, str], path: Path) -> None:
+    with path.open("wb") as file:
+        torch.export.save(exported(model), file, extra_files=facts)
+
+
 def run(config: Config) -> None:
-    model, output = open_checkpoint(config).model, config.path("output")
-    if output.suffix.lower() not in (".onnx", ".pt2"):
+    model = open_checkpoint(config).model
+    output = config.path("output")
+    write = {".onnx": _write_onnx, ".pt2": _write_pt2}.get(output.suffix.lower())
+    if write is None:
         raise InputError(f"{output}: the name must end in .onnx, or in .pt2 for torch.export")
-    to_onnx = output.suffix.lower() == ".onnx"
-    if to_onnx and not isinstance(model, DopplerModel):
+    if write is _write_onnx and not isinstance(model, DopplerModel):
         raise InputError(f"{output}: ONNX has no eigendecomposition, which range profiles need. Export to .pt2")
-    if to_onnx and not find_spec("onnxscript"):
+    if write is _write_onnx and not find_spec("onnxscript"):
         raise InputError('ONNX needs an extra. In the radarid checkout, run pip install ".[onnx]"')
     names = ("classes", "sample_rate", "clip_samples", "iq", "positive", "bins", "range_step_m", "frame_deg")
     facts = {name: json.dumps(getattr(model, name)) for name in names if hasattr(model, name)}
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the vision ops that it skips
     with staged(output) as [draft], warnings.catch_warnings(action="ignore"):
-        if to_onnx:
-            shapes = [{0: "batch"}]
-            # The optimiser takes the tiny floors for zeros, and drops them. Runtimes optimise at load anyway.
-            program = torch.onnx.export(
-                exported(model), output_names=["scores"], dynamic_shapes=shapes, verbose=False, optimize=False
-            )
-            assert program is not None
-            program.model.metadata_props.update(facts)
-            draft.write_bytes(program.model_proto.SerializeToString())
-        else:
-            with draft.open("wb") as file:
-                torch.export.save(exported(model), file, extra_files=facts)
+        write(model, facts, draft)
     print(f"Exported scores for {', '.join(model.classes)}: {output}")

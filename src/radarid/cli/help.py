@@ -41,7 +41,7 @@ COMMANDS = {
     "simulate": Command(
         "make a library of range profiles from meshes, or example recordings",
         ["experiment=hrrp data.path=meshes/ out=library", "out=examples"],
-        "out device radar sweep mesh",
+        "out device radar sweep mesh flights",
     ),
     "inspect": Command("show what is in a file, and draw it", ["input=capture.mat"], "input output data mesh"),
     "export": Command(

@@ -37,20 +37,26 @@ def _outcome(config: Config, checkpoint: Checkpoint, data: list[Trajectory]) -> 
     return outcome
 
 
-def _add_library_tables(report: Report, model: ProfileModel, data: list[Trajectory]) -> None:
-    labels = lopez2015.labels_from_library(model, data)
-    lopez2015.add_tables(report, model.classes, data, labels, "Against each target's library frame nearest in aspect.")
+def _tested(config: Config, checkpoint: Checkpoint, data: list[Trajectory], tested_on: str) -> Report:
+    outcome = _outcome(config, checkpoint, data)
+    report = report_on(outcome, tested_on)
+    report.details += views(checkpoint.model, data, outcome, checkpoint.summary)
+    return report
+
+
+def _against_library(config: Config, checkpoint: Checkpoint, data: list[Trajectory], tested_on: str) -> Report:
+    """The report on `data`, with the paper's tables if the model follows the paper."""
+    report = _tested(config, checkpoint, data, tested_on)
+    if not checkpoint.model.searches:
+        labels = lopez2015.labels_from_library(checkpoint.model, data)
+        note = "Against each target's library frame nearest in aspect."
+        lopez2015.add_tables(report, checkpoint.model.classes, data, labels, note)
+    return report
 
 
 def evaluate(config: Config, checkpoint: Checkpoint) -> Report:
-    model = checkpoint.model
-    data = _trajectories(config, model, read_targets(config, "data.test_path"))
-    outcome = _outcome(config, checkpoint, data)
-    report = report_on(outcome, "test files")
-    report.details += views(model, data, outcome, checkpoint.summary)
-    if not model.searches:
-        _add_library_tables(report, model, data)
-    return report
+    data = _trajectories(config, checkpoint.model, read_targets(config, "data.test_path"))
+    return _against_library(config, checkpoint, data, "test files")
 
 
 def _held_out(config: Config, model: ProfileModel, library: Targets) -> tuple[Checkpoint, list[Trajectory]] | None:
@@ -60,17 +66,51 @@ def _held_out(config: Config, model: ProfileModel, library: Targets) -> tuple[Ch
     files = [(label, part.name) for label, parts in library.items() for part in parts]
     if (held := held_out_groups(*zip(*files, strict=True))) is None:
         return None
-    kept, left = (
-        {k: [p for p in parts if (p.name in held) == side] for k, parts in library.items()} for side in (False, True)
-    )
-    tested = fit(kept, model.frame_deg, model.matching, {"accelerator": "cpu", "enable_progress_bar": False})
-    apply_decision(tested.model, config.decision)
-    data = _trajectories(config, tested.model, left)
+    kept = {label: [part for part in parts if part.name not in held] for label, parts in library.items()}
+    test = {label: [part for part in parts if part.name in held] for label, parts in library.items()}
+    stand_in = fit(kept, model.frame_deg, model.matching, {"accelerator": "cpu", "enable_progress_bar": False})
+    apply_decision(stand_in.model, config.decision)
+    data = _trajectories(config, stand_in.model, test)
     for item in data:
-        covered = match(tested.model, item.frames).costs[:, tested.model.classes.index(item.label)].isfinite()
+        covered = match(stand_in.model, item.frames).costs[:, stand_in.model.classes.index(item.label)].isfinite()
         item.frames = [frame for frame, keep in zip(item.frames, covered, strict=True) if keep]
     data = [item for item in data if item.frames]
-    return (tested, data) if data else None
+    return (stand_in, data) if data else None
+
+
+def _report_on_files(config: Config, checkpoint: Checkpoint, library: Targets, test: Targets) -> Report:
+    """A test on the files of `test`, or else on some that are held out of `library`, if that is all the model has."""
+    model = checkpoint.model
+    if test:
+        return _against_library(config, checkpoint, _trajectories(config, model, test), "test files")
+    if list(library) != model.classes:
+        verdict = "The new targets are added. Give data.test_path to test them."
+    elif held_out := _held_out(config, model, library):
+        stand_in, data = held_out
+        stand_in.summary = checkpoint.summary
+        return _against_library(config, stand_in, data, "held-out files")
+    else:
+        verdict = "The library is made but untested: no file can be held out at aspects that others cover."
+    report = Report.untested(verdict)
+    examples = {name: [parts[0].select(slice(256))] for name, parts in library.items()}
+    report.details += views(model, _trajectories(config, model, examples), None, checkpoint.summary)
+    return report
+
+
+def _report_on_fleet(config: Config, checkpoint: Checkpoint, fleet: Fleet, test: Targets) -> Report:
+    """A test on the files of `test`, or else on simulated flights."""
+    model = checkpoint.model
+    flown = [] if test else fleet.fly(model.frame_deg)
+    data = _trajectories(config, model, test or fleet.measured(flown))
+    tested_on = "simulated flights" if flown else "test files"
+    if model.searches or list(fleet.fields) != model.classes:  # earlier targets have no mesh to simulate
+        report = _against_library(config, checkpoint, data, tested_on)
+    else:
+        report = _tested(config, checkpoint, data, tested_on)
+        _add_simulated_tables(config, report, fleet, data, flown)
+    if flown:
+        report.warnings.append("This is simulated against simulated. It says nothing sure about measured flights.")
+    return report
 
 
 def _add_simulated_tables(
@@ -84,47 +124,37 @@ def _add_simulated_tables(
         lopez2015.add_robustness(report, simulated.robustness(flown, config.flights, tracked("Noise and aspect error")))
 
 
+def _check_before_fitting(config: Config, classes: list[str], test: Targets) -> None:
+    check_classes(classes, config.data.path)
+    check_labels(classes, [(parts[0].name, label) for label, parts in test.items()])
+    positive_class(classes, config.data.positive)
+    device_for(config)
+
+
 def train(config: Config, out: Path, earlier: Checkpoint | None) -> None:
     if earlier and config.fit.afresh:
         raise InputError("fit.afresh is for Doppler models. Leave checkpoint out to make a new library")
     fleet = fleet_for(config)
     library = {} if fleet else read_targets(config, "data.path")
     test = read_targets(config, "data.test_path") if config.data.test_path else {}
-    classes = [*(earlier.model.classes if earlier else []), *(fleet.fields if fleet else library)]
-    check_classes(classes, config.data.path)
-    check_labels(classes, [(parts[0].name, label) for label, parts in test.items()])
-    positive_class(classes, config.data.positive)
-    device_for(config)
+    known = earlier.model.classes if earlier else []
+    _check_before_fitting(config, [*known, *(fleet.fields if fleet else library)], test)
 
-    from radarid.fit.hrrp import extend, fit  # Lightning takes seconds to import
+    from radarid.fit.hrrp import check_new, extend, fit  # Lightning takes seconds to import
     from radarid.fit.trainer import is_main_process
 
-    library, frame_deg = (fleet.library(out / "library") if fleet else library, config.data.frame_deg or FRAME_DEG)
-    checkpoint = (
-        extend(earlier, library, config.trainer) if earlier else fit(library, frame_deg, config.match, config.trainer)
-    )
+    if fleet:
+        check_new(known, {name: mesh.path for name, mesh in fleet.meshes.items()})  # before they are simulated
+        library = fleet.library(out / "library")
+    if earlier:
+        checkpoint = extend(earlier, library, config.trainer)
+    else:
+        checkpoint = fit(library, config.data.frame_deg or FRAME_DEG, config.match, config.trainer)
     if not is_main_process():
         return
-    model, tested, tested_on = checkpoint.model, checkpoint, "test files"
-    apply_decision(model, config.decision)
-    flown = fleet.fly(model.frame_deg) if fleet and not test else []
-    if fleet and flown:
-        test, tested_on = fleet.measured(flown), "simulated flights"
-    data = _trajectories(config, model, test)
-    if not data and not earlier and (held_out := _held_out(config, model, library)):
-        (tested, data), tested_on = held_out, "held-out files"
-    outcome = _outcome(config, tested, data) if data else None
-    report = report_on(outcome, tested_on)
-    shown = data or _trajectories(
-        config, model, {name: [parts[0].select(slice(256))] for name, parts in library.items()}
-    )
-    report.details += views(tested.model, shown, outcome, checkpoint.summary)
-    if not data:
-        report.verdict = "The library is made but untested: no file can be held out at aspects that others cover."
-    if flown:
-        report.warnings.append("This is simulated against simulated. It says nothing sure about measured flights.")
-    if data and not model.searches and fleet and not earlier:
-        _add_simulated_tables(config, report, fleet, data, flown)
-    elif data and not model.searches:
-        _add_library_tables(report, tested.model, data)
+    apply_decision(checkpoint.model, config.decision)
+    if fleet:
+        report = _report_on_fleet(config, checkpoint, fleet, test)
+    else:
+        report = _report_on_files(config, checkpoint, library, test)
     finish(config, out, report, checkpoint)

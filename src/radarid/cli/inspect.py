@@ -1,6 +1,7 @@
 """`radarid inspect`."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,30 +11,38 @@ from radarid.cli.terminal import show
 from radarid.errors import InputError
 from radarid.evaluation.doppler_views import draw_spectrogram
 from radarid.evaluation.hrrp_views import range_axis
-from radarid.evaluation.sections import Picture, Table
+from radarid.evaluation.sections import Picture, Table, draw_levels
 from radarid.io import meshes, sweeps
 from radarid.io.atomic import staged
 from radarid.io.formats import read_contents
 from radarid.io.profiles import Profiles, profiles_in
 from radarid.io.recording import Recording, recording_in
 
-MOST_SAMPLES, MOST_POINTS = 1 << 21, 4000
+MOST_SAMPLES = 1 << 21
+MOST_POINTS = 4000
 Facts = dict[str, str]
 
 
+def _draw_waveform(axes: Any, samples: np.ndarray, rate: float) -> None:
+    """The extremes of each run of samples, which look the same as all of them would."""
+    length = -(-len(samples) // MOST_POINTS)
+    runs = samples[: len(samples) // length * length].reshape(-1, length)
+    parts = {"I": runs.real, "Q": runs.imag} if np.iscomplexobj(samples) else {"": runs}
+    for name, part in parts.items():
+        extremes = np.column_stack([part.min(1), part.max(1)]).ravel()
+        axes.plot(np.linspace(0, runs.size / rate, len(extremes)), extremes, linewidth=0.5, alpha=0.8, label=name)
+    axes.set(xlabel="Time (s)", ylabel="Amplitude", xlim=(0, len(samples) / rate))
+    if len(parts) > 1:
+        axes.legend(ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
+
+
 def _recording(recording: Recording, picture: Picture) -> Facts:
-    rate, shown = recording.sample_rate, recording.between(0, min(recording.samples, MOST_SAMPLES))
-    samples = np.concatenate([block for block, _ in shown.blocks()])
-    samples = samples.astype(complex if recording.iq else float)
+    rate = recording.sample_rate
+    shown = recording.between(0, min(recording.samples, MOST_SAMPLES))
+    samples = np.concatenate([block for block, _ in shown.blocks()]).astype(complex if recording.iq else float)
     finite = samples[np.isfinite(samples)]
     with picture.drawing(2, columns=1) as (top, bottom):
-        runs = samples[: len(samples) // (run := -(-len(samples) // MOST_POINTS)) * run].reshape(-1, run)
-        for part, name in [(runs.real, "I"), (runs.imag, "Q")][: 1 + recording.iq]:
-            extremes = np.column_stack([part.min(1), part.max(1)]).ravel()
-            top.plot(np.linspace(0, runs.size / rate, len(extremes)), extremes, linewidth=0.5, alpha=0.8, label=name)
-        top.set(ylabel="Amplitude", xlim=(0, len(samples) / rate))
-        if recording.iq:
-            top.legend(ncols=2, loc="upper right")
+        _draw_waveform(top, samples, rate)
         draw_spectrogram(bottom, torch.from_numpy(samples), rate)
     facts = {
         "Signal": f"{'I/Q' if recording.iq else 'real'}, from {recording.origin}",
@@ -58,9 +67,7 @@ def _profiles(data: Profiles, picture: Picture) -> Facts:
         panels[0].set(title="The first profile", xlabel=name, ylabel="dB below its peak", xlim=(places[0], places[-1]))
         for axes in panels[1:]:
             extent = (float(places[0]), float(places[-1]), -0.5, count - 0.5)
-            axes.imshow(
-                level[:: -(-count // MOST_POINTS)], origin="lower", aspect="auto", extent=extent, vmin=-40, cmap="magma"
-            )
+            draw_levels(axes, level[:: -(-count // MOST_POINTS)], extent, -40)
             axes.set(xlabel=name, ylabel="Profile")
             axes.locator_params("y", integer=True)
     unit = "m" if data.range_step_m else "bins"
@@ -87,8 +94,22 @@ def _mesh(mesh: meshes.Mesh, picture: Picture) -> Facts:
     }
 
 
+def _arrays(config: Config, path: Path, picture: Picture) -> Facts:
+    """A file of numbers, taken for profiles if its names suggest them, and otherwise for a recording."""
+    contents = read_contents(path, config.data)
+    facts = {"Holds": contents.listing()}
+    swept = contents.find(*sweeps.FREQUENCY) and contents.find("field", "re", "real", "azimuth", "angle")
+    if config.recogniser == "hrrp" or swept or contents.find("profiles", "azimuth_deg", "angle_deg"):
+        return facts | _profiles(profiles_in(contents, str(path), config.data, config.radar.window), picture)
+    facts |= _recording(recording_in(contents, str(path), config.data), picture)
+    if stretches := contents.notes.get("stretches"):
+        facts["Annotations"] = f"{len(stretches)}, of " + ", ".join(sorted({label for label, *_ in stretches}))
+    return facts
+
+
 def run(config: Config) -> None:
-    path, picture = config.path("input"), Picture("")
+    path = config.path("input")
+    picture = Picture("")
     output = config.path("output") if config.output else Path("runs", "inspect", f"{path.name}.png")
     if output.suffix.lower() != ".png":
         raise InputError(f"{output}: the picture is a PNG, so its name must end in .png")
@@ -97,15 +118,7 @@ def run(config: Config) -> None:
     if path.suffix.lower() in meshes.SUFFIXES:
         facts = _mesh(meshes.open_mesh(path, config.mesh), picture)
     else:
-        contents = read_contents(path, config.data)
-        swept = contents.find(*sweeps.FREQUENCY) and contents.find("field", "re", "real", "azimuth", "angle")
-        if config.recogniser == "hrrp" or swept or contents.find("profiles", "azimuth_deg", "angle_deg"):
-            facts = _profiles(profiles_in(contents, str(path), config.data, config.radar.window), picture)
-        else:
-            facts = _recording(recording_in(contents, str(path), config.data), picture)
-        facts = {"Holds": contents.listing()} | facts
-        if stretches := contents.notes.get("stretches"):
-            facts["Annotations"] = f"{len(stretches)}, of " + ", ".join(sorted({label for label, *_ in stretches}))
+        facts = _arrays(config, path, picture)
     with staged(output) as [draft]:
         draft.write_bytes(picture.png)
     show(Table(str(path), ["", "Understood as"], [list(fact) for fact in facts.items()]))

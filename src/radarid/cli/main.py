@@ -38,14 +38,15 @@ def run(arguments: Sequence[str]) -> int:
     with _importing():
         from radarid.cli.config import read_config
 
-        config, module = read_config(overrides), import_module(f"radarid.cli.{command}")
+        config = read_config(overrides)
+        module = import_module(f"radarid.cli.{command}")
     return module.run(config) or 0
 
 
 def complain(error: BaseException) -> None:
     """Show an error as one message."""
-    named = isinstance(error, OSError) and error.filename
-    print(f"error: {error.filename}: {error.strerror}" if named else f"error: {error}", file=sys.stderr)  # type: ignore[attr-defined]
+    message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+    print(f"error: {message}", file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

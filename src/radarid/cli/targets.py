@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
 from rich.progress import Progress
 from torch import Generator
 
@@ -15,7 +14,7 @@ from radarid.hrrp import flights
 from radarid.hrrp.flights import Field, Flight
 from radarid.hrrp.profiles import WINDOWS
 from radarid.io.folders import labelled_files
-from radarid.io.manifest import read_manifest
+from radarid.io.manifest import manifest_at, read_manifest
 from radarid.io.meshes import Mesh, mesh_files, open_mesh
 from radarid.io.profiles import MAX_BINS, ProfileFiles, Profiles, joined, open_profiles
 from radarid.io.simulated import field_of, saved_sweep, swept
@@ -33,9 +32,10 @@ def _chips_in_order(parts: list[Profiles]) -> list[Profiles]:
 
 def read_targets(config: Config, key: str) -> Targets:
     """The profiles under the path `key`, by class: from class folders or a manifest."""
-    path, targets = config.path(key), Targets()
-    if path.is_file() and path.suffix.lower() in (".csv", ".tsv"):
-        files = [(row.file, row.label) for row in read_manifest(path)]
+    path = config.path(key)
+    targets = Targets()
+    if manifest := manifest_at(path):
+        files = [(row.file, row.label) for row in read_manifest(manifest)]
     else:
         files = labelled_files(path, ProfileFiles(config.data.polarisation))
     for file, label in files:
@@ -53,7 +53,8 @@ class Fleet:
 
     def library(self, out: Path) -> Targets:
         """Each target's sweep. Those of meshes are kept under `out`."""
-        radar, targets = self.config.radar, Targets()
+        radar = self.config.radar
+        targets = Targets()
         aspects = self.config.sweep.aspects(radar.bins)
         with Progress(console=console(stderr=True)) as bar:
             task = bar.add_task("Simulating", total=len(aspects) * len(self.fields))
@@ -68,8 +69,11 @@ class Fleet:
 
     def fly(self, frame_deg: float) -> list[Flight]:
         """Test flights of each target's "real" twin, at aspects that the sweep covers."""
-        radar, settings, flown = self.config.radar, self.config.flights, []
-        aspects, rng = self.config.sweep.aspects(radar.bins), Generator().manual_seed(settings.seed)
+        radar = self.config.radar
+        settings = self.config.flights
+        flown = []
+        aspects = self.config.sweep.aspects(radar.bins)
+        rng = Generator().manual_seed(settings.seed)
         for name in self.fields:
             if mesh := self.meshes.get(name):
                 twin = flights.real_mesh(mesh.vertices, mesh.faces, radar, settings, rng)
@@ -80,21 +84,20 @@ class Fleet:
 
     def measured(self, flown: list[Flight]) -> Targets:
         """What a radar would record of `flown`, with each frame as a file of its own."""
-        radar, settings, targets = self.config.radar, self.config.flights, Targets()
+        radar = self.config.radar
+        settings = self.config.flights
+        targets = Targets()
         for index, (name, flight) in enumerate(zip(self.fields, flown, strict=True)):
-            frames = zip(
-                *flights.measure(flight, radar, settings, torch.Generator().manual_seed(settings.seed + index)),
-                strict=True,
-            )
-            targets[name] = [
-                Profiles(f"{name}/{i:02}", p, a, e, radar.range_step_m) for i, (p, a, e) in enumerate(frames)
-            ]
+            heard = flights.measure(flight, radar, settings, Generator().manual_seed(settings.seed + index))
+            frames = enumerate(zip(*heard, strict=True))
+            targets[name] = [Profiles(f"{name}/{i:02}", p, a, e, radar.range_step_m) for i, (p, a, e) in frames]
         return targets
 
 
 def fleet_for(config: Config) -> Fleet | None:
     """The targets to simulate, or None if `data.path` holds no meshes. Each mesh is checked first."""
-    radar, files = config.radar, mesh_files(config.path("data.path")) if config.data.path else None
+    radar = config.radar
+    files = mesh_files(config.path("data.path")) if config.data.path else None
     if files == []:
         return None
     if not 8 <= radar.bins <= MAX_BINS or radar.bandwidth_hz >= 2 * radar.carrier_hz or radar.window not in WINDOWS:

@@ -1,18 +1,15 @@
 """Tables and progress bars. Nothing that a user named is read as markup."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
-
 import rich.progress
 import rich.table
 from rich import box
 from rich.console import Console
 
-from radarid.evaluation.sections import Table
+from radarid.evaluation.sections import Progress, Table
 
 
 def console(stderr: bool = False) -> Console:
-    plain = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    plain = Console(stderr=stderr, markup=False, highlight=False, emoji=False, force_jupyter=False)
     if not plain.is_terminal:
         plain.width = 160
     return plain
@@ -30,6 +27,6 @@ def show(table: Table) -> None:
         console().print(table.note, style="dim")
 
 
-def tracked(description: str) -> Callable[[Sequence[Any]], Iterable[Any]]:
+def tracked(description: str) -> Progress:
     """A function that iterates under a progress bar."""
     return lambda items: rich.progress.track(items, description, console=console(stderr=True))

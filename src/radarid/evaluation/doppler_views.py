@@ -10,11 +10,13 @@ from torch import Tensor
 from radarid.doppler.conditioning import usable
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.spectrogram import magnitude, normalise, stft
-from radarid.evaluation.sections import Picture, Section, Table, percent, short
+from radarid.evaluation.sections import Picture, Section, Table, draw_levels, percent, short
 from radarid.io.clips import form_of
 from radarid.io.dataset import Labelled
 
-MOST_PANELS, SIGNATURE_S, BANDS = 24, 1.5, 48
+MOST_PANELS = 24
+SIGNATURE_S = 1.5
+BANDS = 48
 
 
 def draw_spectrogram(axes: Any, signal: Tensor, sample_rate: float) -> None:
@@ -23,8 +25,7 @@ def draw_spectrogram(axes: Any, signal: Tensor, sample_rate: float) -> None:
     clean = normalise(torch.where(signal.isfinite(), signal, 0))
     level = 20 * (magnitude(stft(clean, window, max(window // 4, len(signal) // 1500))) + 1e-9).log10()
     extent = (0, len(signal) / sample_rate, -sample_rate / 2 * signal.is_complex(), sample_rate / 2)
-    low = max(float(level.median()) - 5, float(level.max()) - 60)
-    axes.imshow(level.T, origin="lower", aspect="auto", extent=extent, vmin=min(low, float(level.max())), cmap="magma")
+    draw_levels(axes, (level - level.max()).T, extent, max(float(level.median() - level.max()) - 5, -60))
     axes.set(xlabel="Time (s)", ylabel="Doppler (Hz)")
 
 
@@ -68,19 +69,15 @@ def deciding_frequencies(model: DopplerModel, data: Sequence[Labelled]) -> list[
     )
     with picture.drawing(height=2.6) as [axes]:
         axes.bar(hertz, change, 0.9 * float(hertz[1] - hertz[0]))
-        axes.set(
-            xlabel="Doppler from the body's (Hz)" if model.conditioning.centre else "Doppler (Hz)",
-            ylabel="Change in score",
-        )
+        name = "Doppler relative to the body (Hz)" if model.conditioning.centre else "Doppler (Hz)"
+        axes.set(xlabel=name, ylabel="Change in score per dB")
     return [picture]
 
 
-def choices(model: DopplerModel, summary: Mapping[str, Any]) -> list[Table]:
-    threshold = (
-        "the likeliest class"
-        if model.threshold is None
-        else f"{model.positive} above log odds of {model.threshold:.3g}"
-    )
+def choices(model: DopplerModel, summary: Mapping[str, Any]) -> Table:
+    threshold = "the likeliest class"
+    if model.threshold is not None:
+        threshold = f"{model.positive} above log odds of {model.threshold:.3g}"
     steps = {
         "top of the band rolled off": model.conditioning.roll_off,
         "clutter notched and body centred": model.conditioning.centre,
@@ -93,6 +90,10 @@ def choices(model: DopplerModel, summary: Mapping[str, Any]) -> list[Table]:
         ["Recipe", model.recipe.describe()],
         ["Label", threshold],
     ]
+    return Table("What was chosen", ["Setting", "Value"], settings)
+
+
+def recipes(model: DopplerModel, summary: Mapping[str, Any]) -> Table:
     rows = [("Chosen", summary["chosen"]), ("The paper's", summary["paper"])]
     rows += [("Runner-up", row) for row in summary["leaders"] if row not in (summary["chosen"], summary["paper"])]
     held_out = "whole recordings" if summary["by_recording"] else "stretches of time, which flatters them"
@@ -102,12 +103,14 @@ def choices(model: DopplerModel, summary: Mapping[str, Any]) -> list[Table]:
         "and the lowest loss wins."
     )
     ranking = [[role, percent(row["error"]), f"{row['loss']:.4f}", row["recipe"]] for role, row in rows]
-    return [
-        Table("What was chosen", ["Setting", "Value"], settings),
-        Table("Recipes", ["", "Error", "Loss", "Recipe"], ranking, note),
-    ]
+    return Table("Recipes", ["", "Error", "Loss", "Recipe"], ranking, note)
 
 
 def views(model: DopplerModel, data: Sequence[Labelled], summary: Mapping[str, Any]) -> list[Section]:
     """All of the above, for a model on the CPU."""
-    return [signatures(model, data), *deciding_frequencies(model, data), *choices(model, summary)]
+    return [
+        signatures(model, data),
+        *deciding_frequencies(model, data),
+        choices(model, summary),
+        recipes(model, summary),
+    ]

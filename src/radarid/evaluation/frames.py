@@ -34,7 +34,8 @@ def match(model: ProfileModel, frames: Sequence[Profiles], batch_size: int | Non
     for index, frame in enumerate(frames):
         kinds.setdefault((len(frame.profiles), frame.has_azimuth), []).append(index)
     batches = [rows for kind in kinds.values() for rows in torch.tensor(kind).split(batch_size or 256)]
-    device, order = model.library.vectors.device, torch.cat(batches).argsort()
+    device = model.library.vectors.device
+    order = torch.cat(batches).argsort()
     found = [model.decide(*stacked([frames[i] for i in rows.tolist()], device)) for rows in batches]
     return Matches(*(torch.cat(parts).cpu()[order] for parts in zip(*found, strict=True)))
 

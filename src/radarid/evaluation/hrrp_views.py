@@ -14,7 +14,8 @@ from radarid.hrrp.model import ProfileModel
 from radarid.hrrp.profiles import align, unit_energy
 from radarid.io.profiles import Profiles
 
-MOST_PANELS, MOST_CURVES = 12, 6
+MOST_PANELS = 12
+MOST_CURVES = 6
 
 
 def range_axis(bins: int, range_step_m: float | None) -> tuple[Tensor, str]:
@@ -29,7 +30,8 @@ def _aspect(frame: Profiles) -> str:
 def bin_evidence(model: ProfileModel, frame: Profiles) -> tuple[Tensor, Tensor]:
     """A frame's mean profile (bins,), and how far the winner's lead moves with the strength of each bin."""
     profiles, *angles = stacked([frame], torch.device("cpu"))
-    profiles, gains = align(unit_energy(profiles)).abs(), torch.ones(model.bins, requires_grad=True)
+    profiles = align(unit_energy(profiles)).abs()
+    gains = torch.ones(model.bins, requires_grad=True)
     with torch.enable_grad():
         best = model(profiles * gains, *angles)[0].topk(2).values
         slopes = torch.autograd.grad(best[0] - best[1], gains)[0] if best.isfinite().all() else 0 * gains.detach()
@@ -48,8 +50,22 @@ def signatures(model: ProfileModel, data: Sequence[Trajectory]) -> Picture:
             profile, weight = (values / (values.max() + 1e-30) for values in bin_evidence(model, examples[label]))
             axes.fill_between(places, weight, color="tab:orange", alpha=0.45, linewidth=0, step="mid")
             axes.plot(places, profile, linewidth=1)
-            axes.set(title=short(label) + _aspect(examples[label]), xlabel=name, yticks=[])
+            axes.set(title=short(label) + _aspect(examples[label]), xlabel=name, ylim=(0, 1.03))
+            axes.set(ylabel="Share of peak", yticks=[0, 0.5, 1])
     return picture
+
+
+def _draw_costs(axes: Any, model: ProfileModel, frame: Profiles, truth: int) -> None:
+    curves = model.curves(*stacked([frame], torch.device("cpu")))[0]
+    curves = curves[:, : int((curves.nan_to_num(0, 0).diff() != 0).any(0).sum()) + 1]
+    shown = list(dict.fromkeys([*curves[:, -1].argsort()[: MOST_CURVES - 1].tolist(), truth]))
+    for rank, label in enumerate(shown):
+        colour = f"C{label if len(model.classes) <= 10 else rank}"  # a target keeps its own while the ten suffice
+        axes.plot(range(1, curves.shape[1] + 1), curves[label], ".-", c=colour, linewidth=3 if label == truth else 1)
+    names = [short(model.classes[label], 16) for label in shown]
+    axes.legend(axes.lines, names, fontsize=7, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.25))
+    axes.set(title=short(frame.name), xlabel="Singular vectors", ylabel="Cost (rad)")
+    axes.locator_params("x", integer=True)
 
 
 def cost_curves(model: ProfileModel, data: Sequence[Trajectory], outcome: Outcome) -> Picture:
@@ -59,24 +75,9 @@ def cost_curves(model: ProfileModel, data: Sequence[Trajectory], outcome: Outcom
         "Cumulative costs",
         "The nearest targets to a frame that was right, and to the worst mistakes. The truth is the thick line.",
     )
-    with picture.drawing(len(rows), height=3.3) as panels:
+    with picture.drawing(len(rows), height=3.5) as panels:
         for axes, row in zip(panels, rows, strict=True):
-            frame, truth = data[outcome.sources[row]].frames[outcome.places[row]], int(outcome.truth[row])
-            curves = model.curves(*stacked([frame], torch.device("cpu")))[0]
-            curves = curves[:, : int((curves.nan_to_num(0, 0).diff() != 0).any(0).sum()) + 1]
-            shown = list(dict.fromkeys([*curves[:, -1].argsort()[: MOST_CURVES - 1].tolist(), truth]))
-            for label in shown:
-                axes.plot(range(1, curves.shape[1] + 1), curves[label], ".-", linewidth=3 if label == truth else 1)
-            axes.legend(
-                axes.lines,
-                [short(model.classes[label], 16) for label in shown],
-                fontsize=7,
-                ncols=3,
-                loc="upper center",
-                bbox_to_anchor=(0.5, -0.25),
-            )
-            axes.set(title=short(frame.name), xlabel="Singular vectors", ylabel="Cost (rad)")
-            axes.locator_params("x", integer=True)
+            _draw_costs(axes, model, data[outcome.sources[row]].frames[outcome.places[row]], int(outcome.truth[row]))
     return picture
 
 
@@ -85,22 +86,16 @@ def choices(model: ProfileModel, summary: Mapping[str, Any]) -> Table:
     method = f"{matching.metric.upper()} at η = {matching.energy:g}, against each target's nearest frame"
     if model.searches:
         method = f"weighted angles, over every range shift and aspects within {matching.search_deg:g}°"
-    gated = model.rejects_unknown and model.threshold is not None
+    unknown = "only at aspects that the library lacks"
+    if model.rejects_unknown and model.threshold is not None:
+        unknown = f"a cost over {model.threshold:.3g} rad with no clear lead"
+    profiles = sum(summary["profiles"].values())
     rows = [
-        [
-            "Library",
-            f"{len(model.classes)} targets, {sum(summary['profiles'].values()):,} profiles, "
-            f"{len(model.library.aspects):,} frames",
-        ],
+        ["Library", f"{len(model.classes)} targets, {profiles:,} profiles, {len(model.library.aspects):,} frames"],
         ["Range grid", f"{model.bins} bins" + (f" of {model.range_step_m:.3g} m" if model.range_step_m else "")],
         ["Frames", f"up to {model.frame_deg:g}°"],
         ["Method", method],
-        [
-            "Unknown",
-            f"a cost over {model.threshold:.3g} rad with no clear lead"
-            if gated
-            else "only at aspects that the library lacks",
-        ],
+        ["Unknown", unknown],
     ]
     return Table("What was chosen", ["Setting", "Value"], rows)
 

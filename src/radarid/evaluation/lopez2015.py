@@ -1,9 +1,8 @@
 """The experiments of López-Rodríguez et al. 2015, on any data."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,20 +10,22 @@ from torch import Tensor
 from radarid.evaluation.frames import match
 from radarid.evaluation.outcome import Trajectory
 from radarid.evaluation.report import Report
-from radarid.evaluation.sections import Table, percent
+from radarid.evaluation.sections import Progress, Table, percent
 from radarid.hrrp.flights import Field, Flight, Flights, measure
 from radarid.hrrp.matcher import SubspaceMatcher
 from radarid.hrrp.model import ProfileModel
 from radarid.hrrp.profiles import Radar, align, range_profiles, unit_energy
 
 SETTINGS = [(metric, energy) for metric in ("f1", "f2") for energy in (0.99, 0.9, 0.85)]
-SNRS_DB, ERROR_SHARES = (10.0, 15.0, 20.0, 30.0), (0.0, 0.5, 1.0)
-Progress = Callable[[Sequence[Any]], Iterable[Any]]
+SNRS_DB = (10.0, 15.0, 20.0, 30.0)
+ERROR_SHARES = (0.0, 0.5, 1.0)
 
 
 def labels_from_library(model: ProfileModel, data: Sequence[Trajectory]) -> Tensor:
     """The winners (settings, frames) against the model's own library, or −1 where it has no frame."""
-    frames, variant, labels = [frame for item in data for frame in item.frames], copy(model), []
+    frames = [frame for item in data for frame in item.frames]
+    variant = copy(model)
+    labels = []
     for metric, energy in SETTINGS:
         variant.matching = replace(model.matching, metric=metric, energy=energy)
         labels.append(match(variant, frames).labels)
@@ -45,10 +46,8 @@ class Simulated:
         """The winners (settings, frames)."""
         labels = []
         for frame in progress([frame for item in data for frame in item.frames]):
-            matcher, profiles = (
-                self.matcher(frame.azimuth_deg, frame.elevation_deg),
-                align(unit_energy(frame.profiles)),
-            )
+            matcher = self.matcher(frame.azimuth_deg, frame.elevation_deg)
+            profiles = align(unit_energy(frame.profiles))
             for matcher.metric, matcher.energy in SETTINGS:
                 costs = matcher(profiles)
                 labels.append(int(costs.argmin()) if costs.isfinite().all() else -1)
@@ -85,12 +84,10 @@ def add_tables(report: Report, classes: Sequence[str], data: Sequence[Trajectory
         }
         for i, (metric, energy) in enumerate(SETTINGS)
     }
+    lines = [*rates.items(), ("All frames", right.mean(1))]
     for metric in ("f1", "f2"):
         columns = [index for index, setting in enumerate(SETTINGS) if setting[0] == metric]
-        rows = [
-            [name, *map(percent, rate[columns].tolist())]
-            for name, rate in [*rates.items(), ("All frames", right.mean(1))]
-        ]
+        rows = [[name, *map(percent, rate[columns].tolist())] for name, rate in lines]
         header = ["Class", *(f"η = {SETTINGS[index][1]}" for index in columns)]
         report.headline.append(Table(f"Recognition rates with {metric.upper()}", header, rows, note))
 

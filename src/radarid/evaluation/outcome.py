@@ -1,7 +1,8 @@
 """What a model made of labelled data, and the figures that follow from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -18,8 +19,10 @@ from radarid.hrrp.model import NO_SIGNAL, ProfileModel
 from radarid.io.clips import form_of
 from radarid.io.dataset import Labelled
 from radarid.io.profiles import Profiles
+from radarid.io.recording import Recording
 
-RESAMPLES, RESAMPLED_ROWS = 400, 4_000_000
+RESAMPLES = 400
+RESAMPLED_ROWS = 4_000_000
 
 
 @dataclass
@@ -33,24 +36,32 @@ class Outcome:
     labels: np.ndarray  # (rows,)
     sources: np.ndarray  # (rows,): which recording
     places: np.ndarray  # (rows,): which clip or frame of it
-    blank: int  # how many had no signal
     names: list[str]  # of the recordings
     groups: list[str]
     truths: np.ndarray  # (recordings,)
     verdicts: np.ndarray
     duplicates: dict[str, str]  # test recordings, to the training recordings that they copy
+    blank: int = 0  # how many clips or frames had no signal
+    clip_s: float | None = None
 
     @property
     def truth(self) -> np.ndarray:
         return self.truths[self.sources]
 
+    def lead(self, label: int) -> np.ndarray:
+        """How far the score of `label` is above the best of the others, in each row."""
+        scores = np.nan_to_num(self.scores.astype(float), neginf=-1e30)
+        return scores[:, label] - np.delete(scores, label, 1).max(1)
+
+    @property
+    def positive_label(self) -> int:
+        return self.classes.index(self.positive or self.classes[-1])
+
     def detection(self) -> tuple[np.ndarray, np.ndarray] | None:
         """The statistic and the truth of each row, if there are two classes and both are present."""
         if len(self.classes) != 2 or len(np.unique(self.truth)) != 2:
             return None
-        positive = self.classes.index(self.positive or self.classes[-1])
-        scores = np.nan_to_num(self.scores.astype(float), neginf=-1e30)
-        return scores[:, positive] - scores[:, 1 - positive], self.truth == positive
+        return self.lead(self.positive_label), self.truth == self.positive_label
 
     def confusion(self) -> np.ndarray:
         """Counts (classes, classes + 1) by truth and label. The last column is unknown."""
@@ -81,7 +92,9 @@ def intervals(outcome: Outcome) -> dict[str, list[float]]:
     strata = [np.flatnonzero(outcome.truths[firsts] == label) for label in np.unique(outcome.truths[firsts])]
     if max(map(len, strata)) < 2:
         return {}
-    detection, rng, draws = outcome.detection(), np.random.default_rng(0), []
+    detection = outcome.detection()
+    rng = np.random.default_rng(0)
+    draws = []
     rows = detection[0].argsort() if detection else np.arange(len(outcome.labels))  # sorted once for all draws
     for _ in range(int(np.clip(RESAMPLED_ROWS // len(rows), 40, RESAMPLES))):
         drawn = np.bincount(np.concatenate([rng.choice(s, len(s)) for s in strata]), minlength=len(firsts))
@@ -95,12 +108,11 @@ def metrics(outcome: Outcome) -> dict[str, Any]:
     """The contents of metrics.json. Unknown counts as a mistake, and `forced_accuracy` is without it."""
     confusion = outcome.confusion()
     totals = confusion.sum(1)
+    forced = (outcome.scores.argmax(1) == outcome.truth) & (outcome.scores.max(1) > -np.inf)
     return _rates(outcome, slice(None)) | {
         "intervals": intervals(outcome),
         "unknown_rate": float(np.mean(outcome.labels < 0)),
-        "forced_accuracy": float(
-            np.mean((outcome.scores.argmax(1) == outcome.truth) & (outcome.scores.max(1) > -np.inf))
-        ),
+        "forced_accuracy": float(forced.mean()),
         "recording_accuracy": float(np.mean(outcome.verdicts == outcome.truths)),
         "class_accuracy": {name: confusion[c, c] / totals[c] for c, name in enumerate(outcome.classes) if totals[c]},
         "confusion": confusion.tolist(),
@@ -129,31 +141,56 @@ def _keep_heard(outcome: Outcome, heard: np.ndarray) -> Outcome:
     return outcome
 
 
+def _sources(counts: Sequence[int]) -> np.ndarray:
+    return np.repeat(np.arange(len(counts)), counts)
+
+
+def _places(counts: Sequence[int]) -> np.ndarray:
+    return np.concatenate([np.arange(count) for count in counts])
+
+
 def doppler_outcome(
     model: DopplerModel, data: Sequence[Labelled], fingerprints: Mapping[str, str], batch_size: int | None = None
 ) -> Outcome:
     """Classify `data`. A bad file stops it, since figures without that file would mislead."""
     check_labels(model.classes, [(item.recording.name, item.label) for item in data])
-    scores, labels, verdicts, duplicates = [], [], [], {}
+    duplicates = {}
+
+    def opened(recording: Recording) -> Recording:
+        """Opening parses a whole table or short file, so the fingerprint and the scores share one."""
+        read = recording.open()
+        recording = replace(recording, open=lambda: read)
+        if (mark := fingerprint(next(form_of(model).read(recording)))) and mark in fingerprints:
+            duplicates[recording.name] = fingerprints[mark]
+        return recording
+
+    scores, labels, verdicts = [], [], []
     bias = model.calibration.verdict_bias.numpy(force=True)
-    sources = [lambda item=item: item.recording for item in data]
-    for source, group in groupby(classify(model, sources, batch_size), lambda piece: piece.source):
-        pieces, recording = list(group), data[source].recording
+    sources = [partial(opened, item.recording) for item in data]
+    for _, group in groupby(classify(model, sources, batch_size), lambda piece: piece.source):
+        pieces = list(group)
         if pieces[-1].error:
             raise pieces[-1].error
         scores.append(np.concatenate([piece.scores for piece in pieces]))
         labels.append(np.concatenate([piece.labels for piece in pieces]))
         probabilities = np.concatenate([piece.probabilities for piece in pieces])
         verdicts.append(Evidence(bias=bias).add(probabilities, labels[-1]).verdict().label)
-        if (mark := fingerprint(next(form_of(model).read(recording)))) and mark in fingerprints:
-            duplicates[recording.name] = fingerprints[mark]
     counts = list(map(len, labels))
     outcome = Outcome(
-        "clip", model.classes, model.positive, np.concatenate(scores), np.concatenate(labels),
-        np.repeat(np.arange(len(data)), counts), np.concatenate([np.arange(count) for count in counts]), 0,
-        [item.recording.name for item in data], [item.group for item in data],
-        np.array([model.classes.index(item.label) for item in data]), np.array(verdicts), duplicates,
-    )  # fmt: skip
+        unit="clip",
+        classes=model.classes,
+        positive=model.positive,
+        scores=np.concatenate(scores),
+        labels=np.concatenate(labels),
+        sources=_sources(counts),
+        places=_places(counts),
+        names=[item.recording.name for item in data],
+        groups=[item.group for item in data],
+        truths=np.array([model.classes.index(item.label) for item in data]),
+        verdicts=np.array(verdicts),
+        duplicates=duplicates,
+        clip_s=model.clip_samples / model.sample_rate,
+    )
     return _keep_heard(outcome, ~np.isnan(outcome.scores[:, 0]))
 
 
@@ -165,6 +202,10 @@ class Trajectory:
     frames: list[Profiles]
     fingerprint: str
 
+    @property
+    def name(self) -> str:
+        return self.frames[0].name
+
 
 def hrrp_outcome(
     model: ProfileModel,
@@ -174,16 +215,21 @@ def hrrp_outcome(
     positive: str | None = None,
 ) -> Outcome:
     """Match the frames of `data`."""
-    names, counts = [item.frames[0].name for item in data], [len(item.frames) for item in data]
-    check_labels(model.classes, [(name, item.label) for name, item in zip(names, data, strict=True)])
+    check_labels(model.classes, [(item.name, item.label) for item in data])
     matches = match(model, [frame for item in data for frame in item.frames], batch_size)
-    duplicates = {
-        n: fingerprints[i.fingerprint] for n, i in zip(names, data, strict=True) if i.fingerprint in fingerprints
-    }
+    counts = [len(item.frames) for item in data]
     outcome = Outcome(
-        "frame", model.classes, positive, -matches.costs.log().numpy(), matches.labels.numpy(),
-        np.repeat(np.arange(len(data)), counts), np.concatenate([np.arange(count) for count in counts]), 0,
-        names, names, np.array([model.classes.index(item.label) for item in data]),
-        np.array([int(running_labels(part)[-1]) for part in matches.split(counts)]), duplicates,
-    )  # fmt: skip
+        unit="frame",
+        classes=model.classes,
+        positive=positive,
+        scores=-matches.costs.log().numpy(),
+        labels=matches.labels.numpy(),
+        sources=_sources(counts),
+        places=_places(counts),
+        names=[item.name for item in data],
+        groups=[item.name for item in data],
+        truths=np.array([model.classes.index(item.label) for item in data]),
+        verdicts=np.array([int(running_labels(part)[-1]) for part in matches.split(counts)]),
+        duplicates={item.name: fingerprints[item.fingerprint] for item in data if item.fingerprint in fingerprints},
+    )
     return _keep_heard(outcome, (matches.reasons != NO_SIGNAL).numpy())

@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from radarid.constants import UNKNOWN
 from radarid.evaluation.outcome import Outcome, metrics
-from radarid.evaluation.sections import Picture, Section, Table, percent
+from radarid.evaluation.sections import Picture, Section, Table, percent, plain_log_ticks, short
 from radarid.fit.metrics import detection_curve
 
 MOST_CLASSES_SHOWN = 40
-NO_TEST = "The model is fitted but untested: with one recording of a class, none can be held out."
 
 
 @dataclass
@@ -23,6 +22,10 @@ class Report:
     details: list[Section] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def untested(cls, verdict: str) -> Self:
+        return cls(verdict, {"accuracy": None, "tested_on": None})
 
     def html(self) -> str:
         import jinja2
@@ -50,7 +53,8 @@ def _results(outcome: Outcome, figures: dict[str, Any]) -> Table:
 
 
 def _confusion(outcome: Outcome) -> Table:
-    counts, names = outcome.confusion(), [*outcome.classes, UNKNOWN]
+    counts = outcome.confusion()
+    names = [*outcome.classes, UNKNOWN]
     if len(outcome.classes) <= MOST_CLASSES_SHOWN:
         rows = [[name, *map(str, row)] for name, row in zip(outcome.classes, counts, strict=True)]
         return Table("Confusion matrix", ["Truth \\ label", *names], rows)
@@ -61,58 +65,48 @@ def _confusion(outcome: Outcome) -> Table:
 
 
 def _detection(outcome: Outcome) -> Picture:
-    from matplotlib.ticker import FormatStrFormatter
-
-    picture = Picture("Detection curve", "Each point is one threshold. The dotted line marks equal errors.")
-    scores, truth, floor = (
-        np.nan_to_num(outcome.scores.astype(float), neginf=-1e30),
-        outcome.truth,
-        50 / len(outcome.truth),
-    )
-    present = np.unique(truth)
-    shown = (
-        [outcome.classes.index(outcome.positive or outcome.classes[-1])] if len(outcome.classes) == 2 else present[:10]
-    )
+    note = "Each point is one threshold. The dotted line marks equal errors, and a rate of zero lies along the axis."
+    picture = Picture("Detection curve", note)
+    floor = 50 / len(outcome.truth)  # half a mistake, in per cent, stands for none on the log scale
+    shown = [outcome.positive_label] if len(outcome.classes) == 2 else np.unique(outcome.truth)[:10].tolist()
     with picture.drawing(height=3.8) as [axes]:
         for label in shown:
-            curve = detection_curve(scores[:, label] - np.delete(scores, label, 1).max(1), truth == label)
+            curve = detection_curve(outcome.lead(label), outcome.truth == label)
             misses, alarms = (np.maximum(100 * rates, floor) for rates in curve)
             axes.loglog(alarms, misses)
-        axes.legend(axes.lines, [outcome.classes[label] for label in shown], loc="upper left", bbox_to_anchor=(1, 1))
+        names = [short(outcome.classes[label]) for label in shown]
+        axes.legend(axes.lines, names, loc="upper left", bbox_to_anchor=(1, 1))
         axes.plot([floor, 100], [floor, 100], ":", color="grey")
         axes.set(xlabel="False alarms (%)", ylabel="Misses (%)", xlim=(floor * 0.9, 100), ylim=(floor * 0.9, 100))
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(FormatStrFormatter("%g"))
-            axis.set_minor_formatter("")
+        plain_log_ticks(axes.xaxis, axes.yaxis)
     return picture
 
 
-def _mistakes(outcome: Outcome, seconds_per_clip: float | None) -> Table:
+def _mistakes(outcome: Outcome) -> Table:
     rows = []
     for row in outcome.worst(10):
-        truth, label, place = outcome.truth[row], outcome.labels[row], outcome.places[row]
-        where = f"{place * seconds_per_clip:.2f} s" if seconds_per_clip else f"frame {place}"
+        truth, label = outcome.truth[row], outcome.labels[row]
+        place = outcome.places[row]
+        where = f"{place * outcome.clip_s:.2f} s" if outcome.clip_s else f"frame {place}"
         gap = outcome.scores[row, label] - outcome.scores[row, truth]
-        rows.append(
-            [outcome.names[outcome.sources[row]], where, outcome.classes[truth], outcome.classes[label], f"{gap:.2f}"]
-        )
+        name = outcome.names[outcome.sources[row]]
+        rows.append([name, where, outcome.classes[truth], outcome.classes[label], f"{gap:.2f}"])
     note = "The most confident one of each recording." if rows else "There were none."
     return Table("Worst mistakes", ["File", "Where", "Truth", "Label", "Lead in score"], rows, note)
 
 
-def report_on(outcome: Outcome | None, tested_on: str, seconds_per_clip: float | None = None) -> Report:
-    """What both recognisers report. `tested_on` describes the recordings, as in "held-out recordings"."""
-    if outcome is None:
-        return Report(NO_TEST, {"accuracy": None, "tested_on": None})
-    figures: dict[str, Any] = metrics(outcome) | {"tested_on": tested_on}
+def _verdict(outcome: Outcome, figures: dict[str, Any]) -> str:
     verdict = f"{percent(figures['accuracy'])} of {len(outcome.labels):,} {outcome.unit}s got the right label"
-    verdict += f", in {len(outcome.names):,} {tested_on}"
+    verdict += f", in {len(outcome.names):,} {figures['tested_on']}"
     if "eer" in figures:
         verdict += f"; the equal error rate in detecting {outcome.positive} is {percent(figures['eer'])}"
-    report = Report(verdict + ".", figures, [_results(outcome, figures)], [_confusion(outcome)])
-    if len(np.unique(outcome.truth)) > 1:
-        report.details.append(_detection(outcome))
-    report.details.append(_mistakes(outcome, seconds_per_clip))
+    return verdict + "."
+
+
+def report_on(outcome: Outcome, tested_on: str) -> Report:
+    """What both recognisers report. `tested_on` describes the recordings, as in "held-out recordings"."""
+    figures = metrics(outcome) | {"tested_on": tested_on}
+    report = Report(_verdict(outcome, figures), figures, [_results(outcome, figures)])
     if outcome.blank:
         report.warnings.append(f"{outcome.blank:,} silent or NaN {outcome.unit}s are left out of the figures.")
     if outcome.duplicates:
@@ -120,7 +114,9 @@ def report_on(outcome: Outcome | None, tested_on: str, seconds_per_clip: float |
             f"{len(outcome.duplicates)} test file(s) duplicate training files, which flatters these figures."
         )
         rows = [list(pair) for pair in outcome.duplicates.items()]
-        report.details.insert(
-            0, Table("Test files that duplicate training files", ["Test file", "Training file"], rows)
-        )
+        report.details.append(Table("Test files that duplicate training files", ["Test file", "Training file"], rows))
+    report.details.append(_confusion(outcome))
+    if len(np.unique(outcome.truth)) > 1:
+        report.details.append(_detection(outcome))
+    report.details.append(_mistakes(outcome))
     return report

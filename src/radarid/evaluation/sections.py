@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +14,7 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
+    "figure.constrained_layout.h_pad": 0.08,  # inches, so that a title stands clear of the row above
 }
 
 
@@ -53,6 +54,20 @@ class Picture:
 
 
 Section = Table | Picture
+Progress = Callable[[Sequence[Any]], Iterable[Any]]  # iterates over its argument, perhaps under a progress bar
+
+
+def draw_levels(axes: Any, decibels: Any, extent: tuple[float, float, float, float], lowest: float) -> None:
+    """An image of `decibels` (rows, columns) below a peak, with its scale."""
+    image = axes.imshow(decibels, origin="lower", aspect="auto", extent=extent, vmin=lowest, vmax=0, cmap="magma")
+    axes.figure.colorbar(image, label="dB", pad=0.02)
+
+
+def plain_log_ticks(*axes: Any) -> None:
+    """Label logarithmic `axes` with plain numbers. Matplotlib's powers of ten are formulas, which are switched off."""
+    for axis in axes:
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter("")
 
 
 def percent(fraction: float) -> str:

@@ -31,11 +31,12 @@ def _sweep(model: ProfileModel, parts: Sequence[Profiles]) -> Profiles:
 
 
 class LibraryFit(Gatherer):
-    """Decomposes targets and adds them to a model."""
+    """Decomposes targets for a model. Every process ends with the entries of all."""
 
     def __init__(self, model: ProfileModel, sweeps: dict[str, Profiles]) -> None:
         super().__init__()
-        self.model, self.sweeps, self.entries = model, sweeps, dict[str, Entries]()
+        self.model, self.sweeps = model, sweeps
+        self.entries: dict[str, Entries] = {}
 
     def train_dataloader(self) -> Batches:
         names = self.share(list(self.sweeps))
@@ -46,26 +47,27 @@ class LibraryFit(Gatherer):
         if batch:
             self.entries[batch[0]] = Entries(*(part.cpu() for part in self.model.decompose(*batch[1:])))
 
-    def finish(self) -> None:
-        everyone = {name: entries for part in self.gathered for name, entries in part.items()}
-        self.model.cpu().add({name: everyone[name] for name in self.sweeps})
-
     def on_train_end(self) -> None:
-        self.gathered = list(self.from_everyone(self.entries))
+        everyone = {name: entries for part in self.from_everyone(self.entries) for name, entries in part.items()}
+        self.entries = {name: everyone[name] for name in self.sweeps}
+
+
+def check_new(classes: Sequence[str], sources: Mapping[str, object]) -> None:
+    """Refuse targets, given as names and where each came from, that are among `classes` already."""
+    for name, source in sources.items():
+        if name in classes:
+            raise InputError(f"{source}: the model has a target {name!r} already. Give only new ones")
 
 
 def extend(earlier: Checkpoint, targets: Targets, trainer: Mapping[str, Any] | None = None) -> Checkpoint:
     """Add `targets` to a fitted model. The others' entries, and the limit for unknown, stay as they are."""
     checkpoint = deepcopy(earlier)
     model: ProfileModel = checkpoint.model
-    if known := [name for name in targets if name in model.classes]:
-        raise InputError(
-            f"{targets[known[0]][0].name}: the model has a target {known[0]!r} already. Give only new ones"
-        )
+    check_new(model.classes, {name: parts[0].name for name, parts in targets.items()})
     check_classes([*model.classes, *targets], next(iter(targets.values()))[0].name)
     module = LibraryFit(model, {name: _sweep(model, parts) for name, parts in targets.items()})
     run(make_trainer(trainer or {}), module)
-    module.finish()
+    model.cpu().add(module.entries)
     checkpoint.fingerprints |= {part.fingerprint(): part.name for parts in targets.values() for part in parts}
     counts = {name: len(sweep.profiles) for name, sweep in module.sweeps.items()}
     checkpoint.summary["profiles"] = checkpoint.summary.get("profiles", {}) | counts

@@ -50,7 +50,8 @@ class Batches:
     """Batches of a known number, so that the progress bar has an end. There is always one, if only empty."""
 
     def __init__(self, batches: Iterable[Any], count: int) -> None:
-        self.batches, self.count = batches, max(1, count)
+        self.batches = batches
+        self.count = max(1, count)
 
     def __len__(self) -> int:
         return self.count

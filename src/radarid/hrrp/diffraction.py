@@ -19,24 +19,31 @@ def fringe_coefficients(angle: Tensor, n: Tensor) -> tuple[Tensor, Tensor]:
     """
     square_on = ((angle - math.pi / 2).abs() < 1e-4) | ((n * math.pi - angle - math.pi / 2).abs() < 1e-4)
     angle = angle + 3e-4 * square_on
-    numerator, cosine = torch.sin(math.pi / n) / n, torch.cos(math.pi / n)
-    shadow, reflection = numerator / (cosine - 1), numerator / (cosine - torch.cos(2 * angle / n))
+    numerator = torch.sin(math.pi / n) / n
+    cosine = torch.cos(math.pi / n)
+    shadow = numerator / (cosine - 1)
+    reflection = numerator / (cosine - torch.cos(2 * angle / n))
     optics = sum(torch.where(side < math.pi, side.tan() / 2, 0) for side in (angle, n * math.pi - angle))
     return shadow - reflection - optics, shadow + reflection + optics
+
+
+def _shared_sides(triangles: Tensor) -> tuple[Tensor, Tensor]:
+    """The two facets' sides (E,) that meet at each edge, as 3·facet + corner. A rim has the same side twice."""
+    grain = 1e-7 * triangles.abs().max()
+    _, ids = (triangles.flatten(0, 1) / grain).round().unique(dim=0, return_inverse=True)
+    ids = ids.view(-1, 3)
+    keys = (torch.minimum(ids, ids.roll(-1, 1)) * (ids.max() + 1) + torch.maximum(ids, ids.roll(-1, 1))).flatten()
+    order = keys.argsort(stable=True)
+    counts = keys[order].unique_consecutive(return_counts=True)[1]
+    last = (counts.cumsum(0) - 1)[counts <= 2]  # where three facets meet, there is no wedge
+    return order[last - counts[counts <= 2] + 1], order[last]
 
 
 class Edges:
     """The rims and sharp folds of `triangles` (F, 3 corners, 3), found from their positions alone."""
 
     def __init__(self, triangles: Tensor) -> None:
-        grain = 1e-7 * triangles.abs().max()
-        _, ids = (triangles.flatten(0, 1) / grain).round().unique(dim=0, return_inverse=True)
-        ids = ids.view(-1, 3)
-        keys = (torch.minimum(ids, ids.roll(-1, 1)) * (ids.max() + 1) + torch.maximum(ids, ids.roll(-1, 1))).flatten()
-        order = keys.argsort(stable=True)
-        counts = keys[order].unique_consecutive(return_counts=True)[1]
-        last = (counts.cumsum(0) - 1)[counts <= 2]  # where three facets meet, there is no wedge
-        one, other = order[last - counts[counts <= 2] + 1], order[last]  # the same side twice, for a rim
+        one, other = _shared_sides(triangles)
         start, stop, apex = (triangles.roll(-step, 1).flatten(0, 1) for step in range(3))
         tangents = normalize(stop[one] - start[one], dim=-1)
         faces = [apex[side] - start[side] for side in (one, other)]
@@ -48,7 +55,8 @@ class Edges:
         self.ends = torch.stack([start[one], stop[one]])[:, sharp]  # (2, E, 3)
         self.lengths = torch.linalg.vector_norm(self.ends[1] - self.ends[0], dim=-1)
         self.axes = torch.stack([tangents, first, outward])[:, sharp]  # (3, E, 3)
-        self.n, self.facets = 2 - inside[sharp] / math.pi, torch.stack([one, other])[:, sharp] // 3
+        self.n = 2 - inside[sharp] / math.pi
+        self.facets = torch.stack([one, other])[:, sharp] // 3
 
     def strengths(self, direction: Tensor, polarisation: str) -> Tensor:
         """Each edge's field (E,) in metres, as if all its length were at one range."""

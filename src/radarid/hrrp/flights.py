@@ -63,7 +63,8 @@ class Points(NamedTuple):
 
 def point_aircraft(name: str) -> Points:
     """One of AIRCRAFT, as points along its fuselage, wings, tail and engines."""
-    (length, span, sweep_deg, engines), rng = (AIRCRAFT[name], Generator().manual_seed(list(AIRCRAFT).index(name)))
+    length, span, sweep_deg, engines = AIRCRAFT[name]
+    rng = Generator().manual_seed(list(AIRCRAFT).index(name))
     out = torch.cat([torch.rand(7, generator=rng), 0.35 + 0.3 * torch.arange(engines // 2)]) * span / 2
     wing = torch.stack([0.1 * length - out * math.tan(math.radians(sweep_deg)), out, 0.08 * out], -1)
     body = _within(1, rng, 8, 3) * torch.tensor([length / 2, 1.5, 1.5])

@@ -35,7 +35,8 @@ def area_vectors(triangles: Tensor) -> Tensor:
 
 def bisect(triangles: Tensor, longest: float) -> tuple[Tensor, Tensor]:
     """Halve `triangles` (F, 3, 3) until no edge exceeds `longest`. Also gives each piece's parent."""
-    parents, done = torch.arange(len(triangles), device=triangles.device), []
+    parents = torch.arange(len(triangles), device=triangles.device)
+    done = []
     while len(triangles):
         length, edge = torch.linalg.vector_norm(triangles.roll(-1, 1) - triangles, dim=-1).max(1)
         long = length > longest

@@ -29,7 +29,8 @@ def overlapping_frames(
     rings = (elevation_deg / (2 * step_deg)).round().nan_to_num(1e9)
     for ring in rings.unique():
         members = (rings == ring).nonzero()[:, 0]
-        azimuths, before = azimuth_deg[members], members[:0]
+        azimuths = azimuth_deg[members]
+        before = members[:0]
         for centre in torch.arange(0, 360, step_deg).tolist():
             inside = members[wrap_deg(azimuths - centre).abs() <= width_deg / 2 + 1e-6]
             if len(inside) and not torch.equal(inside, before):

@@ -18,11 +18,13 @@ from radarid.hrrp.diffraction import Edges
 from radarid.hrrp.geometry import area_vectors, bisect, towards_radar
 from radarid.hrrp.visibility import Shadows
 
-CELLS_PER_CYCLE, ORDER = 8, 6  # at the highest frequency, and of the B-spline. Aliases are then 64 dB down
+CELLS_PER_CYCLE = 8  # at the highest frequency
+ORDER = 6  # of the B-spline. Aliases are then 64 dB down
 GRAIN = 2.0**-14  # of a cell: ranges are rounded to this, so that a facet's corners never tie
 PIECES = 32  # facets are cut to this share of the mesh's diagonal, so that shadows can fall across them
 SHARED_DEG = 1.0  # aspects within a patch this wide share one pass of the depth buffer
-MAX_FACETS, MAX_CELLS = 5_000_000, 1 << 23
+MAX_FACETS = 5_000_000
+MAX_CELLS = 1 << 23
 GRID_BYTES = 1 << 26
 
 
@@ -57,7 +59,8 @@ def _spline_taps(device: torch.device) -> Tensor:
 def spread(positions: Tensor, weights: Tensor, cells: int) -> Tensor:
     """Spikes on a grid (cells,), each as a B-spline. Its smoothness lets close spikes cancel rightly."""
     cell = positions.long()
-    fraction, moments = positions - cell, weights.new_zeros(ORDER, cells)
+    fraction = positions - cell
+    moments = weights.new_zeros(ORDER, cells)
     for moment in moments:
         moment.scatter_add_(0, cell, weights)
         weights = weights * fraction
@@ -113,19 +116,23 @@ class Scatterer:
             raise InputError("expected a vector of positive frequencies, in Hz")
         triangles = _checked_triangles(vertices, faces)
         low, high = triangles.flatten(0, 1).aminmax(dim=0)
-        diagonal, self.centre = float(torch.dist(low, high)), (low + high) / 2
+        diagonal = float(torch.dist(low, high))
+        self.centre = (low + high) / 2
         triangles = triangles - self.centre
         self.wavenumbers = (2 * math.pi / SPEED_OF_LIGHT) * frequencies_hz.to(triangles)
         self.cell_m = math.pi / float(self.wavenumbers.max()) / CELLS_PER_CYCLE
         self.cells = math.ceil(diagonal / self.cell_m) + 2 * ORDER
         if self.cells > MAX_CELLS:
             raise InputError(f"the mesh is {diagonal:g} m across, too large for this frequency. Is it in millimetres?")
-        self.corners, self.areas = triangles.transpose(0, 1).contiguous(), area_vectors(triangles)
-        self.edges, self.polarisation = Edges(triangles) if edge_diffraction else None, polarisation
+        self.corners = triangles.transpose(0, 1).contiguous()
+        self.areas = area_vectors(triangles)
+        self.edges = Edges(triangles) if edge_diffraction else None
+        self.polarisation = polarisation
         self.shadows = None
         if shadowing:
             self.pieces, self.parents = bisect(triangles, diagonal / PIECES)
-            self.shadows, self.piece_areas = Shadows(self.pieces), area_vectors(self.pieces)
+            self.shadows = Shadows(self.pieces)
+            self.piece_areas = area_vectors(self.pieces)
             self.piece_shares = self.piece_areas.norm(dim=-1) / self.areas.norm(dim=-1)[self.parents]
 
     def _lit(self, direction: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -135,7 +142,8 @@ class Scatterer:
         seen = self.shadows(direction).double()
         shares = torch.zeros_like(self.areas[:, 0]).scatter_add_(0, self.parents, seen * self.piece_shares)
         is_whole = shares > 1 - 1e-9  # such facets need not be summed in pieces
-        facets, pieces = is_whole.nonzero()[:, 0], ((seen > 0) & ~is_whole[self.parents]).nonzero()[:, 0]
+        facets = is_whole.nonzero()[:, 0]
+        pieces = ((seen > 0) & ~is_whole[self.parents]).nonzero()[:, 0]
         corners = torch.cat([self.corners[:, facets], self.pieces[pieces].transpose(0, 1)], 1)
         return corners, torch.cat([self.areas[facets], self.piece_areas[pieces] * seen[pieces, None]]), shares
 

@@ -8,9 +8,11 @@ from torch import Tensor
 from radarid.hrrp.geometry import across, area_vectors
 
 FRAGMENTS = 250_000  # samples of all facets, hidden ones too, that set the size of a pixel
-MAX_PIXELS, MAX_SIDE = 1_000_000, 4096
+MAX_PIXELS = 1_000_000
+MAX_SIDE = 4096
 BATCH_PIXELS = 1 << 23  # in the boxes of the facets that are drawn at once
-INDEX_BITS, DEPTHS = 28, 1 << 22
+INDEX_BITS = 28
+DEPTHS = 1 << 22
 OFFSET = 0.0137  # of a pixel: keeps the samples off the edges of meshes that are drawn on a grid
 
 
@@ -32,7 +34,8 @@ def _slopes(x: Tensor, y: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
 def _fragments(x: Tensor, y: Tensor, z: Tensor, width: int) -> tuple[Tensor, Tensor, Tensor]:
     """The pixel, facet and depth of every sample inside a triangle. Corners (3, F) are in pixels."""
     rows, facets = _runs(y.amin(0).ceil().long(), y.amax(0).ceil().long())
-    slopes, depth = _slopes(x, y, z), z[0].index_select(0, facets)
+    slopes = _slopes(x, y, z)
+    depth = z[0].index_select(0, facets)
     x, y = (corners.gather(1, facets.expand(3, -1)) for corners in (x, y))
     y = y - rows
     next_x, next_y = x.roll(-1, 0), y.roll(-1, 0)
@@ -54,12 +57,26 @@ def _batches(x: Tensor, y: Tensor) -> Iterator[slice]:
     return (slice(start, stop) for start, stop in zip([0, *stops], stops, strict=False))
 
 
+def _unsampled_shares(x: Tensor, y: Tensor, z: Tensor, nearest: Tensor, width: int, pixel: float) -> Tensor:
+    """A facet that falls between the samples is judged by its plane, at the four samples around it."""
+    along, up = _slopes(x, y, z)
+    middle_x, middle_y = x.mean(0), y.mean(0)
+    corner = middle_y.long() * width + middle_x.long()
+    depth = z.mean(0) - along * middle_x.frac() - up * middle_y.frac() + pixel / 4
+    in_front = [
+        depth + along * right + up * above >= nearest.index_select(0, corner + (above * width + right)) >> INDEX_BITS
+        for right, above in ((0, 0), (1, 0), (0, 1), (1, 1))
+    ]
+    return torch.stack(in_front).float().mean(0)
+
+
 class Shadows:
     """The visible share of each of `triangles` (F, 3 corners, 3), which lie around the origin."""
 
     def __init__(self, triangles: Tensor) -> None:
         self.corners = triangles.permute(2, 1, 0).float().contiguous()  # (xyz, corner, facet)
-        self.areas, self.radius = area_vectors(triangles).float(), float(triangles.norm(dim=-1).max())
+        self.areas = area_vectors(triangles).float()
+        self.radius = float(triangles.norm(dim=-1).max())
 
     def _project(self, direction: Tensor) -> tuple[Tensor, Tensor, Tensor, float]:
         """Corners (3, F) in pixels across and up, and in steps of depth, and a pixel's width in such steps."""
@@ -84,13 +101,4 @@ class Shadows:
             drawn[part] = facets.bincount(minlength=part.stop - part.start)
             nearest.scatter_reduce_(0, pixels, (depths.long() << INDEX_BITS) + (facets + (part.start + 1)), "amax")
         seen = (nearest & ((1 << INDEX_BITS) - 1)).bincount(minlength=len(drawn) + 1)[1:]
-        # A facet that falls between the samples is judged by its plane, at the four samples around it.
-        (along, up), middle_x, middle_y = _slopes(x, y, z), x.mean(0), y.mean(0)
-        corner = middle_y.long() * width + middle_x.long()
-        depth = z.mean(0) - along * middle_x.frac() - up * middle_y.frac() + pixel / 4
-        in_front = [
-            depth + along * right + up * above
-            >= nearest.index_select(0, corner + (above * width + right)) >> INDEX_BITS
-            for right, above in ((0, 0), (1, 0), (0, 1), (1, 1))
-        ]
-        return torch.where(drawn > 0, seen / drawn, torch.stack(in_front).float().mean(0))
+        return torch.where(drawn > 0, seen / drawn, _unsampled_shares(x, y, z, nearest, width, pixel))

@@ -6,7 +6,7 @@ from pathlib import Path
 from radarid.errors import InputError
 from radarid.io.folders import class_folders, files_under, is_data, labelled_files
 from radarid.io.formats import format_of, read_contents
-from radarid.io.manifest import read_manifest
+from radarid.io.manifest import manifest_at, read_manifest
 from radarid.io.options import ReadOptions
 from radarid.io.recording import Recording, open_recording, recording_in, released
 
@@ -25,7 +25,9 @@ def _scan(path: Path, options: ReadOptions) -> Recording:
 
 
 def _from_manifest(path: Path, options: ReadOptions) -> list[Labelled]:
-    rows, found, scanned = read_manifest(path), [], dict[tuple[Path, str | None], Recording]()
+    rows = read_manifest(path)
+    scanned: dict[tuple[Path, str | None], Recording] = {}
+    found = []
     stated = {(row.file, row.variable): row.group for row in rows if row.group}
     for row in rows:
         key = (row.file, row.variable)
@@ -56,10 +58,8 @@ def _from_annotations(path: Path, options: ReadOptions) -> list[Labelled]:
 def labelled_recordings(path: Path, options: ReadOptions | None = None) -> list[Labelled]:
     """Every labelled recording under `path`. Each file is opened, so a bad one stops the work at once."""
     options = options or ReadOptions()
-    if path.is_file() and format_of(path) == "text":
-        return _from_manifest(path, options)
-    if (path / "manifest.csv").is_file():
-        return _from_manifest(path / "manifest.csv", options)
+    if manifest := manifest_at(path):
+        return _from_manifest(manifest, options)
     if path.is_file() or (not class_folders(path) and any(path.glob("*.sigmf*"))):
         files = files_under(path, lambda file: is_data(file) and format_of(file) == "sigmf")
         if format_of(files[0]) != "sigmf":
