@@ -52,10 +52,18 @@ def test_profiles_read_alike_from_every_format(tmp_path):
     table = pd.DataFrame(PROFILES).add_prefix("bin").assign(Azimuth_Deg=AZIMUTHS, range_step_m=0.3)
     table.iloc[:, ::-1].to_csv(tmp_path / "a.csv", sep=";", decimal=",")
     pd.DataFrame(PROFILES).assign(azimuth_deg=AZIMUTHS, range_step_m=0.3).to_csv(tmp_path / "b.csv", index=False)
+    table.assign(**{"Time (ms)": 40 * AZIMUTHS, "Pulse no.": 1 + AZIMUTHS}).to_csv(tmp_path / "c.csv", index=False)
     for path in tmp_path.iterdir():
         data = open_profiles(path)
         np.testing.assert_allclose(data.profiles, PROFILES, rtol=1e-6, err_msg=path.name)
         assert (data.azimuth_deg.tolist(), data.range_step_m) == (AZIMUTHS.tolist(), 0.3)
+
+
+def test_profiles_with_no_step_or_angles_survive_being_saved(tmp_path):
+    np.savez(tmp_path / "a.npz", profiles=PROFILES)
+    open_profiles(tmp_path / "a.npz").write(tmp_path / "b.npz")
+    again = open_profiles(tmp_path / "b.npz")
+    assert again.range_step_m is None and not again.has_azimuth
 
 
 @pytest.mark.parametrize(
@@ -121,17 +129,34 @@ def test_feko_keeps_only_backscatter_in_the_polarisation_asked_for(tmp_path):
     assert open_profiles(path).elevation_deg.tolist() == [10]
 
 
+def write_hfss(folder, name, bins, **changes):
+    columns = [("values_block_0", complex, (1,)), ("IWaveTheta", float), ("IWavePhi", float), ("Freq", float)]
+    table = np.zeros(32, columns)
+    table["values_block_0"][:, 0] = field(bins)
+    table["Freq"] = FREQUENCIES / 1e6
+    with h5py.File(folder / f"{name}_data.h5", "w") as file:
+        file["df/table"] = table
+    path = folder / f"{name}_a.json"
+    path.write_text(json.dumps({"monostatic_file": f"{name}_data.h5", "frequency_units": "MHz"} | changes, indent=1))
+    return path
+
+
+def test_an_hfss_export_is_read_after_a_move_and_its_faults_are_named(tmp_path):
+    path = write_hfss(tmp_path, "HH", 2, monostatic_file="C:\\Users\\me\\HH_data.h5")
+    assert peaks(path) == {0: 2} and files_under(tmp_path, ProfileFiles(None)) == [path]
+    (tmp_path / "HH_data.h5").write_text("cut short")
+    with pytest.raises(InputError, match=r"HH_a\.json: .*HH_data\.h5: can't be read"):
+        open_profiles(path)
+    with pytest.raises(InputError, match=r"HH_a\.json: frequency_units must be"):
+        open_profiles(write_hfss(tmp_path, "HH", 2, frequency_units=None))
+    path.write_text("// edited\n" + path.read_text())
+    with pytest.raises(InputError, match=r"HH_a\.json: line 1 is not valid JSON"):
+        open_profiles(path)
+
+
 def test_an_hfss_export_counts_once(tmp_path):
-    for name, bins in {"HH": 1, "VV": 6}.items():
-        table = np.zeros(
-            32, [("values_block_0", complex, (1,)), ("IWaveTheta", float), ("IWavePhi", float), ("Freq", float)]
-        )
-        table["values_block_0"][:, 0], table["Freq"] = field(bins), FREQUENCIES / 1e6
-        with h5py.File(tmp_path / f"{name}_data.h5", "w") as file:
-            file["df/table"] = table
-        (tmp_path / f"{name}_a.json").write_text(
-            json.dumps({"monostatic_file": f"{name}_data.h5", "frequency_units": "MHz"})
-        )
+    write_hfss(tmp_path, "HH", 1)
+    write_hfss(tmp_path, "VV", 6)
     (tmp_path / "settings.json").write_text("{}")
     assert [peaks(path) for path in files_under(tmp_path, ProfileFiles("VV"))] == [{0: 6}]
     with pytest.raises(InputError, match=r"data\.polarisation"):

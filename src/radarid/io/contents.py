@@ -10,6 +10,7 @@ import numpy as np
 from radarid.errors import InputError
 
 MAX_WHOLE_BYTES = 4 << 30  # for formats that can only be read whole
+HERTZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9, "thz": 1e12}
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from radarid.io.options import ReadOptions
 
 def raw_chunks(pipe: Any, options: ReadOptions, iq: bool) -> Iterator[tuple[np.ndarray, bool]]:
     """Chunks of real or `iq` samples from the binary `pipe`, and whether each is the last."""
-    dtype, width = sample_type(options), options.raw_channels
+    dtype = sample_type(options)
+    width = options.raw_channels
     wanted = pick(list(range(width)), as_list(options.channel)) if options.channel is not None else list(range(width))
     if len(wanted) != 1 + iq:
         raise InputError(
@@ -21,15 +22,15 @@ def raw_chunks(pipe: Any, options: ReadOptions, iq: bool) -> Iterator[tuple[np.n
         )
 
     def chunks() -> Iterator[tuple[np.ndarray, bool]]:
-        rest, checked, last = b"", False, False
+        rest = b""
+        checked = last = False
         while not last:
             arrived = pipe.read1(1 << 20)
-            rest, last = rest + arrived, not arrived
+            rest += arrived
+            last = not arrived
             frames = len(rest) // (width * dtype.itemsize)
-            rows, rest = (
-                np.frombuffer(rest, dtype, frames * width).reshape(frames, width),
-                rest[frames * width * dtype.itemsize :],
-            )
+            rows = np.frombuffer(rest, dtype, frames * width).reshape(frames, width)
+            rest = rest[frames * width * dtype.itemsize :]
             if frames >= 64 and not checked:
                 check_plausible(rows)
                 checked = True

@@ -1,6 +1,7 @@
 """Range profiles with their aspects, whatever file they came from."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,7 +23,10 @@ from radarid.io.options import ReadOptions
 PER_PROFILE = ("profiles", "azimuth_deg", "elevation_deg")
 LEAST_BINS, MAX_BINS = 3, 16_384
 _ANGLES = {"azimuth_deg": ("azimuth", "az", "angle", "aspect", "phi"), "elevation_deg": ("elevation", "el", "elev")}
-_NOT_BINS = ("range_step_m", "time", "time_s", "t", "index", "frame", "profile", "pulse")
+_NOT_A_BIN = re.compile(
+    r"range_step_m|(t|times?|time_?stamps?|seconds?|elapsed)(_(in_)?[mun]?s(ec\w*)?)?"
+    r"|(n|index|idx|row|frame|profile|pulse)(_(index|number|no|id))?"
+)
 
 
 @dataclass(frozen=True)
@@ -55,8 +59,10 @@ class Profiles:
     def write(self, path: Path, **extras: str) -> None:
         """Save in the .npz layout that `open_profiles` reads."""
         arrays = {key: getattr(self, key).numpy() for key in PER_PROFILE}
+        if self.range_step_m:
+            arrays["range_step_m"] = self.range_step_m
         with path.open("wb") as file:
-            np.savez(file, allow_pickle=False, range_step_m=self.range_step_m or 0.0, **arrays, **extras)
+            np.savez(file, allow_pickle=False, **arrays, **extras)
 
 
 def joined(parts: Sequence[Profiles]) -> Profiles:
@@ -91,16 +97,14 @@ def _matrix(contents: Contents, options: ReadOptions, angle_keys: set[str]) -> n
         return whole(contents.arrays[key])
     if not contents.is_table:
         raise InputError(f"has no array named {name!r}, only {contents.listing()}. Name one with data.variable")
-    columns = {
-        key: whole(a) for key, a in contents.arrays.items() if key not in angle_keys and words(key) not in _NOT_BINS
-    }
     if all(key.startswith("column ") for key in contents.arrays):
         raise InputError("a table of profiles needs a header, to tell azimuth_deg from the range bins")
-    keys = [key for key in columns if not key.startswith("column ")]
+    keys = [key for key in contents.arrays if key not in angle_keys and not key.startswith("column ")]
+    keys = [key for key in keys if not _NOT_A_BIN.fullmatch(words(key))]
     numbers = [words(key).lstrip("abcdefghijklmnopqrstuvwxyz_") for key in keys]
     if all(number.isdigit() and "-" not in key for key, number in zip(keys, numbers, strict=True)):
         keys = [key for _, key in sorted(zip(map(int, numbers), keys, strict=True))]
-    return np.column_stack([columns[key] for key in keys]) if keys else np.empty((0, 0))
+    return np.column_stack([whole(contents.arrays[key]) for key in keys]) if keys else np.empty((0, 0))
 
 
 def _per_profile(values: np.ndarray | None, name: str, shape: tuple[int, ...]) -> Tensor:
@@ -114,31 +118,40 @@ def _per_profile(values: np.ndarray | None, name: str, shape: tuple[int, ...]) -
     return torch.tensor(values).expand(shape[0])
 
 
+def _magnitudes(matrix: np.ndarray) -> Tensor:
+    if matrix.ndim != 2 or not len(matrix) or not LEAST_BINS <= matrix.shape[1] <= MAX_BINS:
+        raise InputError(f"expected profiles × range bins, with {LEAST_BINS} to {MAX_BINS} bins; got {matrix.shape}")
+    if not np.isfinite(matrix).all():
+        raise InputError(f"profile {np.isfinite(matrix).all(1).argmin()} has NaN or infinite values")
+    if not np.iscomplexobj(matrix) and np.mean(matrix < 0) > 0.6:
+        raise InputError("the profiles are mostly negative. They must be magnitudes or complex, not decibels")
+    magnitudes = np.abs(matrix.astype(np.result_type(matrix, np.float32)))
+    if not 1e-9 < (peak := magnitudes.max() or 1.0) < 1e9:  # their squares must fit float32
+        magnitudes = magnitudes / peak
+    return torch.from_numpy(magnitudes.astype(np.float32, order="C"))
+
+
+def _range_step_m(contents: Contents, options: ReadOptions) -> float | None:
+    key = contents.find("range_step_m")
+    step_m = float(whole(contents.arrays[key]).flat[0]) if key else options.range_step_m
+    if step_m is not None and not 0 < step_m < np.inf:
+        raise InputError(f"range_step_m must be positive; got {step_m}")
+    return step_m
+
+
 def profiles_in(contents: Contents, name: str, options: ReadOptions, window: str = "hamming") -> Profiles:
     """The profiles among `contents`. A field over frequency is tapered by `window` and transformed."""
+    step_m: float | None
     with reading(name):
-        (angles, angle_keys), step_m = _angles(contents), options.range_step_m
+        angles, angle_keys = _angles(contents)
         if (key := contents.find(*sweeps.FREQUENCY)) and not contents.find("profiles"):
             matrix, step_m = sweeps.sweep_profiles(contents, key, angles, options, window)
         else:
             matrix = np.atleast_2d(_matrix(contents, options, angle_keys))
-            if key := contents.find("range_step_m"):
-                step_m = float(whole(contents.arrays[key]).flat[0])
-        if matrix.ndim != 2 or not len(matrix) or not LEAST_BINS <= matrix.shape[1] <= MAX_BINS:
-            raise InputError(
-                f"expected profiles × range bins, with {LEAST_BINS} to {MAX_BINS} bins; got {matrix.shape}"
-            )
+            step_m = _range_step_m(contents, options)
+        profiles = _magnitudes(matrix)
         azimuth, elevation = (_per_profile(angles.get(key), key, matrix.shape) for key in _ANGLES)
-        if not np.isfinite(matrix).all():
-            raise InputError(f"profile {np.isfinite(matrix).all(1).argmin()} has NaN or infinite values")
-        if not np.iscomplexobj(matrix) and np.mean(matrix < 0) > 0.6:
-            raise InputError("the profiles are mostly negative. They must be magnitudes or complex, not decibels")
-        if step_m is not None and not 0 < step_m < np.inf:
-            raise InputError(f"range_step_m must be positive; got {step_m}")
-    magnitudes = np.abs(matrix.astype(np.result_type(matrix, np.float32)))
-    if not 1e-9 < (peak := magnitudes.max() or 1.0) < 1e9:  # their squares must fit float32
-        magnitudes = magnitudes / peak
-    return Profiles(name, torch.from_numpy(magnitudes.astype(np.float32, order="C")), azimuth, elevation, step_m)
+    return Profiles(name, profiles, azimuth, elevation, step_m)
 
 
 def open_profiles(path: Path, options: ReadOptions | None = None, window: str = "hamming") -> Profiles:
@@ -151,7 +164,8 @@ class ProfileFiles:
     """Which files in a folder hold profiles. An HFSS export counts once, and in the polarisation asked for."""
 
     def __init__(self, polarisation: str | None) -> None:
-        self.polarisation, self.tables = polarisation, dict[Path, dict[Path, Path]]()
+        self.polarisation = polarisation
+        self.tables: dict[Path, dict[Path, Path]] = {}  # by folder, then by JSON file
 
     def _exports(self, folder: Path) -> dict[Path, Path]:
         if folder not in self.tables:

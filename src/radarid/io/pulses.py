@@ -55,7 +55,8 @@ def _compressor(layout: PulseOptions) -> Callable[[Tensor], Tensor]:
 
 def slow_time(contents: Contents, options: ReadOptions) -> tuple[np.ndarray, float]:
     """The target's signal, one sample per pulse, and the pulse rate."""
-    compress, (count, width, rows) = _compressor(options.pulses), _matrix(contents, options)
+    compress = _compressor(options.pulses)
+    count, width, rows = _matrix(contents, options)
     if contents.sample_rate and options.pulses.fast_time and not options.sample_rate:
         raise InputError(
             f"states only its fast-time rate. Give the pulse rate as data.sample_rate: "

@@ -19,7 +19,8 @@ from radarid.io.formats import reading
 from radarid.io.meshes import Mesh
 from radarid.io.profiles import Profiles, joined, open_profiles
 
-PART, MAX_VALUES = 360, 1 << 29  # aspects saved at a time, and profile bins for one target
+PART = 360  # aspects saved at a time
+MAX_VALUES = 1 << 29  # profile bins for one target
 
 
 @dataclass
@@ -31,13 +32,11 @@ class Sweep:
 
     def aspects(self, bins: int) -> Tensor:
         """Azimuths and elevations (count, 2)."""
-        if len(self.azimuth_deg) != 3 or not (
-            self.azimuth_deg[0] < self.azimuth_deg[1] < math.inf and self.azimuth_deg[2] > 0
-        ):
+        start, stop, step = self.azimuth_deg if len(self.azimuth_deg) == 3 else (0, 0, 0)
+        if not (start < stop < math.inf and step > 0):
             raise InputError(f"sweep.azimuth_deg must be [start,stop,step], rising; got {self.azimuth_deg}")
         if not self.elevation_deg or not all(abs(angle) <= 90 for angle in self.elevation_deg):
             raise InputError(f"sweep.elevation_deg must list angles from -90 to 90; got {self.elevation_deg}")
-        start, stop, step = self.azimuth_deg
         count = math.ceil((stop - start) / step - 1e-9)
         if count * len(self.elevation_deg) * bins > MAX_VALUES:
             raise InputError(
@@ -62,9 +61,11 @@ def swept(name: str, target: Field, aspects: Tensor, radar: Radar) -> Profiles:
     return Profiles(name, profiles, aspects[:, 0] % 360, aspects[:, 1].clone(), radar.range_step_m)
 
 
-def _recipe_of(path: Path) -> str | None:
+def _recipe_of(path: Path) -> str:
     with reading(path), np.load(path) as stored:
-        return str(stored["recipe"]) if "recipe" in stored else None
+        if "recipe" not in stored:
+            raise InputError("was not simulated by radarid, so it won't be replaced. Choose another out")
+        return str(stored["recipe"])
 
 
 def saved_sweep(
@@ -74,8 +75,6 @@ def saved_sweep(
     path = out / mesh.path.stem / "sweep.npz"
     numbers = b"".join(tensor.contiguous().numpy().tobytes() for tensor in (mesh.vertices, mesh.faces, aspects))
     recipe = hashlib.sha256(numbers + repr(radar).encode()).hexdigest()[:16]
-    if path.exists() and _recipe_of(path) is None:
-        raise InputError(f"{path}: was not simulated by radarid, so it won't be replaced. Choose another out")
     if path.exists() and _recipe_of(path) == recipe:
         advance(len(aspects))
         return open_profiles(path)

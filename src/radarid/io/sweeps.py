@@ -6,17 +6,17 @@ import torch
 from radarid.constants import SPEED_OF_LIGHT
 from radarid.errors import InputError
 from radarid.hrrp.profiles import compensate_motion, range_profiles
-from radarid.io.contents import Contents, leaf, whole, words
+from radarid.io.contents import HERTZ, Contents, leaf, whole, words
 from radarid.io.options import ReadOptions
 
-_HERTZ = {"": 1.0, "_hz": 1.0, "_khz": 1e3, "_mhz": 1e6, "_ghz": 1e9}
-FREQUENCY = tuple(name + unit for name in ("frequencies", "frequency", "freqs", "freq", "f") for unit in _HERTZ)
+_STEMS = ("frequencies", "frequency", "freqs", "freq", "f")
+FREQUENCY = tuple(words(f"{stem} {unit}") for stem in _STEMS for unit in ("", *HERTZ))
 _REAL, _IMAGINARY = {"re", "real", "i"}, {"im", "imag", "imaginary", "q"}
 LEAST_STEPS = 8
 
 
 def _frequencies_hz(contents: Contents, key: str) -> np.ndarray:
-    unit = next((scale for suffix, scale in _HERTZ.items() if suffix and words(key).endswith(suffix)), 1.0)
+    unit = HERTZ.get(words(key).rpartition("_")[2], 1.0)
     frequencies = whole(contents.arrays[key]).ravel().astype(float) * unit
     if not np.isfinite(frequencies).all():
         raise InputError(f"{key} has a gap or a NaN")
@@ -73,11 +73,34 @@ def _pivot(field: np.ndarray, frequencies: np.ndarray, angles: dict[str, np.ndar
     return matrix[firsts.argsort()], steps
 
 
+def _even_step_hz(frequencies: np.ndarray) -> float:
+    if len(frequencies) < LEAST_STEPS:
+        raise InputError(f"{len(frequencies)} frequencies are too few for a range profile, which needs {LEAST_STEPS}")
+    rising = np.sort(frequencies)
+    even, step_hz = np.linspace(rising[0], rising[-1], len(rising), retstep=True)
+    if not step_hz or np.abs(rising - even).max() > 0.05 * step_hz:
+        steps = np.diff(rising)
+        raise InputError(f"the frequencies are uneven, with steps from {steps.min():g} to {steps.max():g} Hz")
+    return float(step_hz)
+
+
+def _motion(contents: Contents, options: ReadOptions) -> tuple[np.ndarray, float]:
+    """The velocity, of each profile or of all, and the time between steps. What the file states comes first."""
+    velocity, interval = (
+        whole(contents.arrays[found]).ravel() if (found := contents.find(name)) else np.atleast_1d(given or 0.0)
+        for name, given in (("velocity_mps", options.velocity_mps), ("pulse_interval_s", options.pulse_interval_s))
+    )
+    if velocity.any() and not interval.any():
+        raise InputError("a velocity can be compensated only with pulse_interval_s, the time between steps")
+    return velocity, float(interval[0])
+
+
 def sweep_profiles(
     contents: Contents, key: str, angles: dict[str, np.ndarray], options: ReadOptions, window: str
 ) -> tuple[np.ndarray, float]:
     """Magnitude profiles and their range step, from a file whose array `key` holds frequencies."""
-    field, frequencies = _chosen_field(contents, options), _frequencies_hz(contents, key)
+    field = _chosen_field(contents, options)
+    frequencies = _frequencies_hz(contents, key)
     if not np.isfinite(field).all() or not all(np.isfinite(angle).all() for angle in angles.values()):
         raise InputError("the sweep has gaps, or NaN or infinite values")
     if field.size == len(frequencies):
@@ -86,20 +109,7 @@ def sweep_profiles(
         raise InputError(
             f"expected a field of (profiles, {len(frequencies)} frequencies); got {field.shape}. Is it transposed?"
         )
-    order, count = frequencies.argsort(), len(frequencies)
-    if count < LEAST_STEPS:
-        raise InputError(f"{count} frequencies are too few for a range profile, which needs {LEAST_STEPS}")
-    even = np.linspace(frequencies.min(), frequencies.max(), count)
-    if np.abs(frequencies[order] - even).max() > 0.05 * (even[1] - even[0]):
-        steps = np.diff(frequencies[order])
-        raise InputError(f"the frequencies are uneven, with steps from {steps.min():g} to {steps.max():g} Hz")
-    velocity, interval = (
-        whole(contents.arrays[found]).ravel() if (found := contents.find(name)) else np.atleast_1d(given or 0.0)
-        for name, given in (("velocity_mps", options.velocity_mps), ("pulse_interval_s", options.pulse_interval_s))
-    )
-    if velocity.any() and not interval.any():
-        raise InputError("a velocity can be compensated only with pulse_interval_s, the time between steps")
-    still = compensate_motion(
-        torch.tensor(field), torch.tensor(frequencies), torch.tensor(velocity), float(interval[0])
-    )
-    return range_profiles(still[:, order], window).abs().numpy(), SPEED_OF_LIGHT / (2 * count * (even[1] - even[0]))
+    step_m = SPEED_OF_LIGHT / (2 * len(frequencies) * _even_step_hz(frequencies))
+    velocity, interval_s = _motion(contents, options)
+    still = compensate_motion(torch.tensor(field), torch.tensor(frequencies), torch.tensor(velocity), interval_s)
+    return range_profiles(still[:, frequencies.argsort()], window).abs().numpy(), step_m

@@ -15,7 +15,9 @@ _COMPONENTS = {"VV": "etheta", "HV": "etheta", "THETA": "etheta", "HH": "ephi", 
 
 def _rows(lines: list[str]) -> tuple[list[str], np.ndarray]:
     """Column names, and the backscatter rows with their frequency in front."""
-    names, rows, frequency, incident = list[str](), [], None, None
+    names: list[str] = []
+    rows = []
+    frequency = incident = None
     for number, line in enumerate(map(str.strip, lines), 1):
         key, _, value = line.lower().partition(":")
         try:

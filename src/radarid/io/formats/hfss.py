@@ -2,32 +2,45 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import h5py
 
 from radarid.errors import InputError
-from radarid.io.contents import Contents
+from radarid.io.contents import HERTZ, Contents
+from radarid.io.formats import reading
 from radarid.io.options import ReadOptions
 
-_HERTZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9, "thz": 1e12}
+
+def _description(path: Path) -> dict[str, Any] | None:
+    text = path.read_text("utf-8-sig", "replace")
+    try:
+        return json.loads(text) if '"monostatic_file"' in text else None
+    except json.JSONDecodeError as error:
+        raise InputError(f"line {error.lineno} is not valid JSON: {error.msg}") from None
 
 
 def table_of(path: Path) -> Path | None:
     """The HDF5 file that belongs to `path`, or None if that is some other JSON."""
-    text = path.read_text("utf-8-sig", "replace")
-    return path.parent / json.loads(text)["monostatic_file"] if '"monostatic_file"' in text else None
+    if not (name := (_description(path) or {}).get("monostatic_file")):
+        return None
+    # An export that was copied from another machine may still name its folder there.
+    named = path.parent / name.replace("\\", "/")
+    return named if named.is_file() else path.with_name(named.name)
 
 
 def read(path: Path, options: ReadOptions) -> Contents:
     source = table_of(path)
     if source is None:
-        raise InputError("not an HFSS export: it has no monostatic_file")
+        raise InputError("not an HFSS export in UTF-8: it has no monostatic_file")
     if not source.is_file():
         raise InputError(f"its table, {source}, is missing")
+    unit = (_description(path) or {}).get("frequency_units")
+    if (hertz := HERTZ.get(str(unit).strip().lower())) is None:
+        raise InputError(f"frequency_units must be Hz, kHz, MHz, GHz or THz; got {unit!r}")
     # Pandas wrote the table. Reading it through pandas would unpickle its attributes.
-    with h5py.File(source) as file:
+    with reading(source), h5py.File(source) as file:
         table = file["df/table"][()]
-    unit = _HERTZ[json.loads(path.read_text("utf-8-sig"))["frequency_units"].lower()]
-    arrays = {"frequency_hz": table["Freq"] * unit, "field": table["values_block_0"][:, 0]}
-    arrays |= {"azimuth_deg": table["IWavePhi"], "elevation_deg": 90 - table["IWaveTheta"]}
+        arrays = {"frequency_hz": table["Freq"] * hertz, "field": table["values_block_0"][:, 0]}
+        arrays |= {"azimuth_deg": table["IWavePhi"], "elevation_deg": 90 - table["IWaveTheta"]}
     return Contents(arrays, is_table=True)

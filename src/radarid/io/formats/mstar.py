@@ -9,6 +9,8 @@ from radarid.errors import InputError
 from radarid.io.contents import Array, Contents, check_size
 from radarid.io.options import ReadOptions
 
+_HEADER_NAMES = {"azimuth_deg": "TargetAz", "elevation_deg": "MeasuredDepression", "range_step_m": "RangePixelSpacing"}
+
 
 def read(path: Path, options: ReadOptions) -> Contents:
     check_size(path.stat().st_size)
@@ -25,10 +27,4 @@ def read(path: Path, options: ReadOptions) -> Contents:
     profile = np.sqrt(np.square(image[:, columns * 3 // 8 : columns * 5 // 8]).mean(1))
     away = profile[::-1] if header.get("RadarPosition", "bottom").strip() == "bottom" else profile
     arrays: dict[str, Array] = {"profiles": away[None].copy()}
-    for key, name in (
-        ("azimuth_deg", "TargetAz"),
-        ("elevation_deg", "MeasuredDepression"),
-        ("range_step_m", "RangePixelSpacing"),
-    ):
-        arrays[key] = np.array([float(header[name])])
-    return Contents(arrays)
+    return Contents(arrays | {key: np.array([float(header[name])]) for key, name in _HEADER_NAMES.items()})

@@ -18,8 +18,10 @@ def read(path: Path, options: ReadOptions) -> Contents:
         raise InputError("truncated: the samples end before the last annotation does")
     if file.data_file is None and file.data_buffer is None:
         raise InputError("the .sigmf-data file that belongs to it is missing")
-    channels, count = file.get_global_field("core:num_channels", 1), int(file.sample_count)
-    rate, first = file.get_global_field("core:sample_rate"), file.get_global_field("core:offset", 0)
+    channels = file.get_global_field("core:num_channels", 1)
+    count = int(file.sample_count)
+    rate = file.get_global_field("core:sample_rate")
+    first = file.get_global_field("core:offset", 0)
 
     def part(slices: tuple[slice, ...]) -> np.ndarray:
         start, stop, _ = slices[0].indices(count)

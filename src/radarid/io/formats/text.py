@@ -50,15 +50,21 @@ def _numeric_columns(row: list[str]) -> tuple[int, ...]:
     return tuple(index for index, cell in enumerate(row) if _NUMBER.fullmatch(cell))
 
 
-def _layout_with(lines: list[str], separator: str) -> Layout:
-    rows = [cells(line, separator) for line in lines]
+def _counting(count: int) -> list[list[str]]:
+    return [[str(start + step) for step in range(count)] for start in (0, 1)]
+
+
+def _data_columns(rows: list[list[str]]) -> list[int]:
     patterns = [pattern for row in rows if (pattern := _numeric_columns(row))]
     body = patterns[len(patterns) // 2 :]
     # A column with some numbers in it is kept, so that its other cells are complained of and not dropped.
     columns = sorted(index for index, count in Counter(chain(*body)).items() if 10 * count >= len(body))
     if not columns:
-        raise InputError(f"no rows of numbers in its first {len(lines)} lines")
+        raise InputError(f"no rows of numbers in its first {len(rows)} lines")
+    return columns
 
+
+def _first_data_row(rows: list[list[str]], columns: list[int]) -> int:
     def is_data(row: list[str]) -> bool:  # an empty cell is a gap in the data, and not a heading
         numeric = _numeric_columns(row)
         return len(row) > columns[-1] and bool(numeric) and all(i in numeric or not row[i] for i in columns)
@@ -71,23 +77,30 @@ def _layout_with(lines: list[str], separator: str) -> Layout:
     while spoilt and is_full(rows[spoilt - 1]) and _numeric_columns(rows[spoilt - 1]):
         spoilt -= 1
     if spoilt and is_full(rows[spoilt - 1]):  # rows under a header are data, even with a bad cell
-        first = spoilt
-    elif len(columns) > 1 and rows[first][columns[0] + 1 :][: len(columns) - 1] in _counting(len(columns) - 1):
-        first += rows[first][columns[0]] in ("", "0")  # pandas heads unnamed columns 0, 1, 2…
-    headings: list[list[str]] = []  # names, and perhaps units below them
-    for row in [row for row in rows[:first] if any(row)][::-1][: 2 if len(columns) > 1 else 1]:
+        return spoilt
+    if len(columns) > 1 and rows[first][columns[0] + 1 :][: len(columns) - 1] in _counting(len(columns) - 1):
+        return first + (rows[first][columns[0]] in ("", "0"))  # pandas heads unnamed columns 0, 1, 2…
+    return first
+
+
+def _column_names(above: list[list[str]], columns: list[int]) -> dict[int, str]:
+    """From the rows `above` the data: names, and perhaps units below them."""
+    headings: list[list[str]] = []
+    for row in [row for row in above if any(row)][::-1][: 2 if len(columns) > 1 else 1]:
         if len(row) <= columns[-1] or not row[columns[-1]] or (headings and _numeric_columns(row)):
             break
         headings.insert(0, row)
     if len(headings) == 2 and any(len(headings[1][i].strip("()[]")) > 2 for i in columns):
         del headings[0]
-    names = {i: " ".join(row[i] for row in headings).strip("# ") or f"column {i}" for i in columns}
+    return {i: " ".join(row[i] for row in headings).strip("# ") or f"column {i}" for i in columns}
+
+
+def _layout_with(lines: list[str], separator: str) -> Layout:
+    rows = [cells(line, separator) for line in lines]
+    columns = _data_columns(rows)
+    first = _first_data_row(rows, columns)
     comma = any("," in row[i] for row in rows[first:] for i in columns if i < len(row))
-    return Layout(separator, "," if comma else ".", first, names)
-
-
-def _counting(count: int) -> list[list[str]]:
-    return [[str(start + step) for step in range(count)] for start in (0, 1)]
+    return Layout(separator, "," if comma else ".", first, _column_names(rows[:first], columns))
 
 
 def layout_of(lines: list[str]) -> Layout:
