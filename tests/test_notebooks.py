@@ -2,11 +2,18 @@ import pytest
 from helpers import ROOT
 
 nbclient = pytest.importorskip("nbclient")
+nbformat = pytest.importorskip("nbformat")
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_the_notebook_runs_and_draws(path):
-    import nbformat
-
-    notebook = nbclient.execute(nbformat.read(path, 4), cwd=path.parent, timeout=200)
-    assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
+def test_each_notebook_runs_and_draws():
+    """They share a kernel, since starting one and importing torch takes longer than any of them."""
+    notebooks = {path.stem: nbformat.read(path, 4) for path in sorted(ROOT.glob("notebooks/*.ipynb"))}
+    together = nbformat.v4.new_notebook()
+    for name, notebook in notebooks.items():
+        for cell in [nbformat.v4.new_code_cell("%reset -f"), *notebook.cells]:
+            cell.id = f"{name}-{len(together.cells)}"
+            together.cells.append(cell)
+    cells = nbclient.execute(together, cwd=ROOT / "notebooks", timeout=200).cells
+    for name in notebooks:
+        outputs = [output for cell in cells if cell.id.startswith(name) for output in cell.get("outputs", [])]
+        assert any("image/png" in output.get("data", {}) for output in outputs), name
