@@ -25,7 +25,8 @@ def draw_spectrogram(axes: Any, signal: Tensor, sample_rate: float) -> None:
     clean = normalise(torch.where(signal.isfinite(), signal, 0))
     level = 20 * (magnitude(stft(clean, window, max(window // 4, len(signal) // 1500))) + 1e-9).log10()
     extent = (0, len(signal) / sample_rate, -sample_rate / 2 * signal.is_complex(), sample_rate / 2)
-    draw_levels(axes, (level - level.max()).T, extent, max(float(level.median() - level.max()) - 5, -60))
+    level = level - level.max().clamp_min(0)  # only silence peaks below 0 dB once normalised, and it stays dark
+    draw_levels(axes, level.T, extent, max(float(level.median()) - 5, -60))
     axes.set(xlabel="Time (s)", ylabel="Doppler (Hz)")
 
 

@@ -11,6 +11,8 @@ from typing import Any
 _STYLE: Any = {
     "text.parse_math": False,  # a dollar sign in a class's name is not the start of a formula
     "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.titlepad": 9,  # clear of the top tick labels
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
