@@ -11,7 +11,7 @@ import torch
 from helpers import COMMAND, QUICK, ROOT, hum, metrics_of, radarid, rows_of, scores_of, shell, write_site, write_wav
 
 from radarid import InputError, load
-from radarid.cli import examples, workers
+from radarid.cli import workers
 from radarid.cli.config import Config, read_config
 from radarid.cli.help import COMMANDS
 from radarid.evaluation.outcome import doppler_outcome
@@ -51,8 +51,7 @@ def test_the_examples_in_help_are_valid(command, capsys):
     assert all(read_config(example.split()) and example in shown for example in COMMANDS[command].examples)
 
 
-def test_the_built_in_data_are_hard_but_not_too_hard(tmp_path, capsys, monkeypatch):
-    monkeypatch.setitem(examples.COUNTS, "train", 20)  # a third of the recordings, which makes it no easier
+def test_the_built_in_data_are_hard_but_not_too_hard(tmp_path, capsys):
     radarid("train", out=tmp_path)
     assert 0.8 < metrics_of(tmp_path)["accuracy"] < 1
     assert {path.name for path in tmp_path.iterdir()} == {"model.ckpt", "metrics.json", "report.html", "config.yaml"}
@@ -159,7 +158,15 @@ def cut_short(path):
     path.write_bytes(path.read_bytes()[:5000])
 
 
+def leave_only_a_mesh(root):
+    for folder in list(root.iterdir()):
+        shutil.rmtree(folder)
+    (root / "jet.stl").touch()
+
+
 FAULTS = {
+    "meshes": (leave_only_a_mesh, [], "data: .*experiment=hrrp"),
+    "profiles": (lambda root: np.savez(root / "bird/p.npz", profiles=np.eye(40)), [], "p.npz: .*experiment=hrrp"),
     "missing folder": (shutil.rmtree, [], "data: no such folder"),
     "empty class": (lambda root: (root / "kite").mkdir(), [], "kite: the folder is empty"),
     "single class": (lambda root: shutil.rmtree(root / "bird"), [], "data: only one class"),

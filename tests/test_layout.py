@@ -6,6 +6,8 @@ from helpers import ROOT
 PACKAGE = ROOT / "src" / "radarid"
 LEVELS = {"doppler": 1, "hrrp": 1, "baselines": 2, "io": 3, "fit": 4, "evaluation": 5, "cli": 6}
 FIRST_ALLOWED_AT = {"scipy": 2, "sklearn": 2, "lightning": 4, "matplotlib": 5, "jinja2": 5, "hydra": 6, "rich": 6}
+FIRST_ALLOWED_AT |= dict.fromkeys(["h5py", "pandas", "pymatreader", "sigmf", "soundfile", "trimesh"], 3)
+FIRST_ALLOWED_AT |= {"omegaconf": 6}
 
 
 def imports_of(path):

@@ -7,8 +7,9 @@ from radarid.errors import InputError
 from radarid.io.folders import class_folders, files_under, is_data, labelled_files
 from radarid.io.formats import format_of, read_contents
 from radarid.io.manifest import manifest_at, read_manifest
+from radarid.io.meshes import mesh_files
 from radarid.io.options import ReadOptions
-from radarid.io.recording import Recording, open_recording, recording_in, released
+from radarid.io.recording import Recording, recording_in, released
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,13 @@ class Labelled:
 
 
 def _scan(path: Path, options: ReadOptions) -> Recording:
-    return released(open_recording(path, options), path, options)
+    contents = read_contents(path, options)
+    try:
+        return released(recording_in(contents, str(path), options), path, options)
+    except InputError as error:
+        if contents.find("profiles", "azimuth_deg") and not options.pulses.kind:
+            raise InputError(f"{error}. If these are range profiles, use experiment=hrrp") from error
+        raise
 
 
 def _from_manifest(path: Path, options: ReadOptions) -> list[Labelled]:
@@ -60,6 +67,8 @@ def labelled_recordings(path: Path, options: ReadOptions | None = None) -> list[
     options = options or ReadOptions()
     if manifest := manifest_at(path):
         return _from_manifest(manifest, options)
+    if (path.is_file() or not class_folders(path)) and mesh_files(path):
+        raise InputError(f"{path}: meshes give range profiles, and not recordings. Use experiment=hrrp")
     if path.is_file() or (not class_folders(path) and any(path.glob("*.sigmf*"))):
         files = files_under(path, lambda file: is_data(file) and format_of(file) == "sigmf")
         if format_of(files[0]) != "sigmf":
