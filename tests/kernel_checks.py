@@ -46,8 +46,10 @@ def complex_log_spectrum(device):
         exact = transform.complex_log_spectrum(_exactly(clips), *settings)
         logs = fused_spectrogram.complex_log(clips.to(device), *settings)
         _close(cadence.magnitudes(logs), exact, 1e-3)
-    matrix, gains = torch.randn(exact[0].numel(), 3), torch.tensor([1e-9, 1, 1e9])
-    _close(cadence.projected(logs, (matrix * gains).to(device)).cpu() / gains, exact.flatten(1) @ matrix.double(), 1e-3)
+    for columns in (3, 130):
+        matrix, gains = torch.randn(columns, exact[0].numel()).T, torch.logspace(-9, 9, columns)
+        projected = cadence.projected(logs, (matrix * gains).to(device))
+        _close(projected.cpu() / gains, exact.flatten(1) @ matrix.double(), 1e-3)
 
 
 def over_time(device):

@@ -186,3 +186,22 @@ def test_a_simulation_resumes_and_never_replaces_other_data(meshes, tmp_path, mo
     np.savez(tmp_path / "out/long/sweep.npz", profiles=np.ones((2, 9)))
     with pytest.raises(InputError, match="won't be replaced"):
         radarid("simulate", *SMALL, **keys)
+
+
+def test_a_model_remembers_the_window_that_its_fields_were_tapered_with(tmp_path):
+    frequencies_hz = 3e9 + 5e6 * np.arange(32)
+    for name in "ab":
+        (tmp_path / "library" / name).mkdir(parents=True)
+        field = torch.randn(12, 32, dtype=torch.complex64).numpy()
+        np.savez(
+            tmp_path / "library" / name / "0.npz",
+            field=field,
+            frequencies_hz=frequencies_hz,
+            azimuth_deg=np.arange(12) / 6,
+        )
+    radarid("train", "radar.window=none", experiment="hrrp", data__path=tmp_path / "library", out=tmp_path / "run")
+    scores = []
+    for keys in ([], ["radar.window=none"], ["radar.window=hamming"]):
+        radarid("predict", *keys, checkpoint=tmp_path / "run", input=tmp_path / "library", output=tmp_path / "l.csv")
+        scores.append(scores_of(rows_of(tmp_path / "l.csv")).tolist())
+    assert scores[0] == scores[1] != scores[2]

@@ -41,6 +41,7 @@ def compile_for_hopper():
     spectrogram.over_time(spectrogram.normalise(clips), 8, 2, 0.1, True)
     cadence.magnitudes(spectrogram.complex_log(clips, 8, 4, 7, 0.3, True))
     cadence.projected(clips[None, :, :MAX_FRAMES].expand(1, 99, -1), torch.zeros(99 * MAX_FRAMES, 3))
+    cadence.projected(clips[None, :, :49], torch.zeros(49, 200))
     subspace.eigh_descending(torch.eye(100, dtype=torch.float64)[None])
     subspace.captured(torch.zeros(1, 1, 100, 324), torch.ones(1).long(), torch.zeros(100, 5, 324))
 

@@ -37,10 +37,12 @@ def run(arguments: Sequence[str]) -> int:
         raise InputError(f"{command!r} is not a command. Choose from {', '.join(COMMANDS)}")
     with _importing():
         from radarid.cli.config import read_config
+        from radarid.kernels import plain_spectrograms
 
         config = read_config(overrides)
         module = import_module(f"radarid.cli.{command}")
-    return module.run(config) or 0
+    with plain_spectrograms():
+        return module.run(config) or 0
 
 
 def complain(error: BaseException) -> None:

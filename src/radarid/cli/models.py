@@ -16,7 +16,9 @@ LAYOUT_KEYS = ("variable", "channel", "swap_iq", "dtype", "raw_channels", "polar
 
 
 def layout(config: Config) -> dict[str, Any]:
-    return {key: value for key, value in asdict(config.data).items() if key in LAYOUT_KEYS}
+    """How files were read, down to the window that made profiles of a solver's fields."""
+    keys = {key: value for key, value in asdict(config.data).items() if key in LAYOUT_KEYS}
+    return keys | {"window": config.radar.window}
 
 
 def device_for(config: Config) -> torch.device:
@@ -52,6 +54,7 @@ def open_checkpoint(config: Config) -> Checkpoint:
     config.recogniser = "doppler" if isinstance(checkpoint.model, DopplerModel) else "hrrp"
     apply_decision(checkpoint.model, config.decision)
     for key, value in checkpoint.reading.items():
-        if not config.given(f"data.{key}"):
-            setattr(config.data, key, PulseOptions(**value) if key == "pulses" else value)
+        group = "radar" if key == "window" else "data"
+        if not config.given(f"{group}.{key}"):
+            setattr(getattr(config, group), key, PulseOptions(**value) if key == "pulses" else value)
     return checkpoint

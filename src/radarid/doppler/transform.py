@@ -19,7 +19,7 @@ from radarid.doppler.spectrogram import (
     stft,
 )
 from radarid.errors import InputError
-from radarid.kernels import MAX_COLUMNS, can_fuse, can_fuse_cadence, can_fuse_frames
+from radarid.kernels import can_fuse, can_fuse_cadence, can_fuse_frames
 
 PAPER_WINDOW, PAPER_BINS, PAPER_RATE = 256, 201, 96_000
 
@@ -100,7 +100,7 @@ class ComplexLogSpectrum(nn.Module):
             logs = spectrogram.complex_log(clips, *settings)
             if not can_fuse_cadence(logs, self.phase_weight):
                 features = magnitude(fourier(logs))
-            elif matrix is not None and can_fuse(matrix) and matrix.shape[1] <= MAX_COLUMNS:
+            elif matrix is not None and can_fuse(matrix):
                 return cadence.projected(logs, matrix)
             else:
                 features = cadence.magnitudes(logs)
@@ -108,10 +108,13 @@ class ComplexLogSpectrum(nn.Module):
             features = complex_log_spectrum(clips, *settings)
         return features if matrix is None else features.flatten(1) @ matrix
 
+    def _rows(self, clips: Tensor) -> int:
+        return chunk_rows(clips) * (4 if can_fuse_frames(clips, self.window) else 1)  # kernels hold far less
+
     def forward(self, clips: Tensor) -> Tensor:
         shape = (*clips.shape[:-1], self.bins, self.frames(clips.shape[-1]))
         batch = as_float(clips).reshape(-1, clips.shape[-1])
-        return map_chunks(self._features, batch, chunk_rows(batch)).reshape(shape)
+        return map_chunks(self._features, batch, self._rows(batch)).reshape(shape)
 
     def project(self, clips: Tensor, matrix: Tensor) -> Tensor:
         """`self(clips).flatten(-2) @ matrix` for a constant `matrix` (D, M), without ever holding all features."""
@@ -120,7 +123,7 @@ class ComplexLogSpectrum(nn.Module):
         batch = as_float(clips).reshape(-1, clips.shape[-1])
         matrix = matrix.detach().to(batch.real)
         with full_precision(batch):
-            rows = map_chunks(lambda chunk: self._features(chunk, matrix), batch, chunk_rows(batch))
+            rows = map_chunks(lambda chunk: self._features(chunk, matrix), batch, self._rows(batch))
         return rows.reshape(*clips.shape[:-1], matrix.shape[1])
 
     def extra_repr(self) -> str:

@@ -69,9 +69,8 @@ def unit_energy(profiles: Tensor) -> Tensor:
 
 def delay(spectra: Tensor, bins: Tensor, size: int) -> Tensor:
     """Real-FFT `spectra` (..., size // 2 + 1) of profiles, moved away from the radar by `bins` (...,)."""
-    angle = bins.unsqueeze(-1) * (
-        torch.arange(spectra.shape[-1], dtype=bins.dtype, device=bins.device) * (-2 * math.pi / size)
-    )
+    cycles = torch.arange(spectra.shape[-1], dtype=bins.dtype, device=bins.device)
+    angle = bins.unsqueeze(-1) * (cycles * (-2 * math.pi / size))
     return spectra * torch.complex(angle.cos(), angle.sin())
 
 

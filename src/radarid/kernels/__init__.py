@@ -16,7 +16,7 @@ from radarid.chunks import only_values_matter
 
 SINGLE = (torch.float32, torch.complex64)
 # Larger sizes overflow a GPU's registers, and go through torch's ops.
-MAX_WIDTH, MAX_FRAMES, MAX_COLUMNS, MAX_GRAM = 1024, 64, 128, 256
+MAX_WIDTH, MAX_FRAMES, MAX_GRAM = 1024, 64, 256
 _spectrograms = ContextVar("spectrograms", default=True)
 
 

@@ -7,16 +7,19 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from radarid.chunks import constant
-from radarid.kernels import MAX_COLUMNS
 from radarid.kernels.launching import launch, numbers_of
 
 SERIES, TURNS = tl.constexpr(64), tl.constexpr(8)
-CLIPS, PARTS, COLUMNS = tl.constexpr(128), tl.constexpr(8), tl.constexpr(MAX_COLUMNS)
+CLIPS, PARTS, COLUMNS = tl.constexpr(128), tl.constexpr(8), tl.constexpr(128)
+STEP = tl.constexpr(64)
 
 
 def _halves(matrix: Tensor) -> Tensor:
     """Two half-precision matrices (2, ...) whose sum is `matrix` to 22 bits."""
-    return torch.stack([matrix.half(), (matrix - matrix.half()).half()])
+    halves = matrix.new_empty(2, *matrix.shape, dtype=torch.float16)
+    halves[0] = matrix
+    torch.sub(matrix, halves[0], out=halves[1])
+    return halves
 
 
 @triton.jit
@@ -43,7 +46,7 @@ def _dft(frames: int, device: torch.device) -> Tensor:
     """The DFT as `_halves` of a real square matrix from interleaved parts to interleaved parts, padded with zeros."""
     matrix = torch.fft.fft(torch.eye(frames, dtype=torch.float64))
     real = torch.view_as_real(torch.stack([matrix, 1j * matrix], 1)).reshape(2 * frames, 2 * frames)
-    return _halves(pad(real, (0, 2 * (_sizes(frames)["HEAD"] - frames)) * 2)).contiguous().to(device)
+    return _halves(pad(real, (0, 2 * (_sizes(frames)["HEAD"] - frames)) * 2)).to(device)
 
 
 @triton.jit
@@ -102,14 +105,38 @@ def projection_kernel(
     tl.store(sums + (clip * PARTS + part) * COLUMNS + columns, total, clip < count)
 
 
+@triton.jit(do_not_specialize=["count"])
+def product_kernel(features, weights, sums, count, SIZE: tl.constexpr, PADDED: tl.constexpr, WIDTH: tl.constexpr):
+    """Programs that share clips are neighbours, so that all but the first find the features in the cache."""
+    clip = (tl.program_id(0) // (WIDTH // COLUMNS)).to(tl.int64) * CLIPS + tl.arange(0, CLIPS)[:, None]
+    columns = tl.program_id(0) % (WIDTH // COLUMNS) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+    part, step = tl.program_id(1), tl.arange(0, STEP)
+    total = tl.zeros((CLIPS, COLUMNS), tl.float32)
+    for turn in range(PADDED // (PARTS * STEP)):
+        at = part * (PADDED // PARTS) + turn * STEP + step
+        x = tl.load(features + clip * SIZE + at[None, :], (clip < count) & (at[None, :] < SIZE), 0.0)
+        total = _add_product(total, x, _load_halves(weights, at[:, None] * WIDTH + columns, PADDED * WIDTH))
+    tl.store(sums + (clip * PARTS + part) * WIDTH + columns, total, clip < count)
+
+
 def projected(logs: Tensor, matrix: Tensor) -> Tensor:
-    """`magnitudes(logs).flatten(1) @ matrix`, for up to MAX_COLUMNS. The features never reach memory."""
-    (count, bins, frames), columns = logs.shape, matrix.shape[1]
-    sizes = _sizes(frames)
-    scale = matrix.abs().amax(0).clamp_min(1e-30) / 1024  # into the middle of half precision's range
-    weights = pad((matrix / scale).reshape(bins, frames, -1), (0, MAX_COLUMNS - columns, 0, sizes["HEAD"] - frames))
-    sums = matrix.new_empty(count, PARTS.value, MAX_COLUMNS)
-    arguments = numbers_of(logs), _dft(frames, logs.device), _halves(weights).contiguous(), sums, count, bins
-    grid = (triton.cdiv(count, CLIPS.value), PARTS.value)
-    launch(projection_kernel, grid, *arguments, **sizes, num_warps=8)
+    """`magnitudes(logs).flatten(1) @ matrix`.
+
+    With one tile of columns, the features never reach memory. With more, it is cheaper to store them than to
+    compute them again for each tile.
+    """
+    (count, bins, frames), (size, columns) = logs.shape, matrix.shape
+    scale = torch.linalg.vector_norm(matrix, torch.inf, dim=0).clamp_min(1e-30) / 1024  # mid-range, for half precision
+    weights = pad(matrix / scale, (0, -columns % COLUMNS.value))
+    width, blocks = weights.shape[1], triton.cdiv(count, CLIPS.value)
+    sums = matrix.new_empty(count, PARTS.value, width)
+    if width == COLUMNS.value:
+        sizes = _sizes(frames)
+        weights = _halves(pad(weights.reshape(bins, frames, width), (0, 0, 0, sizes["HEAD"] - frames)))
+        arguments = numbers_of(logs), _dft(frames, logs.device), weights, sums, count, bins
+        launch(projection_kernel, (blocks, PARTS.value), *arguments, **sizes, num_warps=8)
+    else:
+        weights = _halves(pad(weights, (0, 0, 0, -size % (PARTS.value * STEP.value))))
+        grid = (blocks * width // COLUMNS.value, PARTS.value)
+        launch(product_kernel, grid, magnitudes(logs), weights, sums, count, size, *weights.shape[1:], num_warps=8)
     return sums[..., :columns].sum(1) * scale
