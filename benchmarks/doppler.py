@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import peers
 import torch
-from timing import ROOT, limit, peak_mb, race, row
+from timing import ROOT, limit, peak_mb, peaks, race, row, tensor_core_rate
 
 import radarid
 from radarid.doppler import SRA, ComplexLogSpectrum, Scene, simulate
@@ -87,7 +87,8 @@ def _scores_row(classes, clips):
     runs["torch in chunks"] = lambda: peers.chunked(plain, clips, CHUNK[device])
     assert (runs["radarid"]() - runs["torch"]()).abs().median() < 1e-3
     seconds, reason = _transform_limit(clips, transform)
-    bound = (seconds + limit(0, 2 * len(clips) * fitted.projection.numel(), device)[0], reason)
+    rate = tensor_core_rate() if device == "cuda" else peaks(device)[1]
+    bound = (seconds + 2 * len(clips) * fitted.projection.numel() / rate, reason)
     row(
         f"Clips to SRA scores, {len(clips):,} × 4,800 complex, {classes} classes",
         race(runs),

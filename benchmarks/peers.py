@@ -3,6 +3,7 @@
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import scipy.fft
@@ -10,20 +11,27 @@ import scipy.signal
 import torch
 
 
+@cache
+def hann(window):
+    return scipy.signal.get_window("hann", window).astype("f4")
+
+
+@cache
 def kept_bins(window, bins):
     return (np.arange(bins) - bins // 2) % window
 
 
 def numpy_transform(clips, window, bins):
+    workers = -1 if len(clips) > 1 else 1
     x = clips - clips.mean(-1, keepdims=True)
     x /= np.sqrt((np.abs(x) ** 2).mean(-1, keepdims=True))
     frames = np.lib.stride_tricks.sliding_window_view(x, window, -1)[:, :: window // 2]
-    spectra = scipy.fft.fft(frames * scipy.signal.get_window("hann", window).astype("f4"), workers=-1)
+    spectra = scipy.fft.fft(frames * hann(window), workers=workers)
     magnitudes = np.abs(spectra)
     floor = np.sort(magnitudes)[..., window // 2 - 1 : window // 2 + 1].mean(-1, keepdims=True)
     kept = kept_bins(window, bins)
     logs = np.log(magnitudes[..., kept] + floor) + np.complex64(1j / math.pi) * np.angle(spectra[..., kept])
-    return np.abs(scipy.fft.fft(logs, axis=1, workers=-1)).swapaxes(1, 2)
+    return np.abs(scipy.fft.fft(logs, axis=1, workers=workers)).swapaxes(1, 2)
 
 
 def torch_transform(clips, window, bins):

@@ -85,6 +85,13 @@ def limit(moved_bytes, operations, device="cpu"):
     return max((moved_bytes / bandwidth, "memory"), (operations / arithmetic, "arithmetic"))
 
 
+@cache
+def tensor_core_rate():
+    """Operations a second at float32's precision, which takes three half-precision products."""
+    matrix = torch.rand(8192, 8192, device="cuda").half()
+    return 2 * 8192**3 / 3 / race({"product": lambda: matrix @ matrix})["product"]
+
+
 def shown(seconds):
     unit, scale = next(((u, s) for u, s in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)) if seconds >= s), ("ns", 1e-9))
     return f"{float(f'{seconds / scale:.3g}'):g} {unit}"

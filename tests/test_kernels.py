@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-pytest.importorskip("triton")
+pytest.importorskip("triton", "3.8")  # earlier interpreters fail on loops under NumPy 2.5
 
 
 def interpret():

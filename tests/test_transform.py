@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from radarid import InputError
 from radarid.chunks import map_chunks
-from radarid.doppler import ComplexLogSpectrum
+from radarid.doppler import SRA, ComplexLogSpectrum
 from radarid.doppler.spectrogram import noise_floor
-from radarid.doppler.transform import paper_bins, paper_window
+from radarid.doppler.transform import FEW_FEATURES, paper_bins, paper_window
 
 DOUBLES = [torch.float64, torch.complex128]
 SINGLES = [torch.float32, torch.complex64]
@@ -33,9 +33,19 @@ def test_any_settings_match_numpy(quarter, hop, share, dtype, regularise, weight
     window = 4 * quarter
     arguments = (window, hop, max(1, round(share * window)), weight, regularise)
     clip = torch.randn(150, dtype=dtype)
-    np.testing.assert_allclose(
-        ComplexLogSpectrum(*arguments)(clip), reference.transform(clip.numpy(), *arguments), atol=1e-6
-    )
+    transform, expected = ComplexLogSpectrum(*arguments), reference.transform(clip.numpy(), *arguments)
+    many = clip.expand(FEW_FEATURES // expected.size + 1, -1)
+    for features in (transform(clip), transform(many)[-1], transform(clip.clone().requires_grad_()).detach()):
+        np.testing.assert_allclose(features, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", SINGLES)
+def test_a_few_clips_keep_their_precision_whatever_their_layout(dtype, recwarn):
+    clips, transform = torch.randn(400, 3, dtype=dtype).T.conj()[:, ::2], ComplexLogSpectrum(32)
+    clips[1, 7] = torch.inf
+    features = transform(clips)
+    assert features.dtype == torch.float32 and not recwarn
+    torch.testing.assert_close(features, transform(clips.repeat(50, 1))[:3], atol=1e-4, rtol=0, equal_nan=True)
 
 
 @quick
@@ -111,3 +121,13 @@ def test_the_window_follows_the_rate():
     assert [paper_bins(window) for window in (32, 256)] == [25, 201]
     with pytest.raises(InputError, match="shorter than the window"):
         ComplexLogSpectrum()(torch.zeros(100))
+
+
+@pytest.mark.parametrize("dtype", DOUBLES)
+def test_sra_gives_the_same_distances_from_clips_as_from_their_features(dtype):
+    clips, transform = torch.randn(2, 40, 200, dtype=dtype), ComplexLogSpectrum(32)
+    features = transform(clips).flatten(-2)
+    sra = SRA((3, 5)).fit(features.flatten(0, 1), torch.arange(80) // 40)
+    torch.testing.assert_close(sra.distances(clips, transform), sra.distances(features))
+    with pytest.raises(InputError, match="fitted on 275 features, but these clips give 125"):
+        sra(clips[..., :100], transform)

@@ -35,12 +35,12 @@ def is_plain_cpu(x: Tensor) -> bool:
     return x.is_cpu and only_values_matter(x)
 
 
-def constant(build: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def constant(build: Callable[..., T]) -> Callable[..., T]:
     """Cache a tensor that depends on hashable settings alone, such as a window."""
     cached = lru_cache(maxsize=64)(torch.inference_mode(False)(build))
 
     @wraps(build)
-    def get(*settings: Any) -> Tensor:
+    def get(*settings: Any) -> T:
         return build(*settings) if is_traced() else cached(*settings)
 
     return get

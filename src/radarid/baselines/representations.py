@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from radarid.doppler.spectrogram import magnitude, normalise, stft
+from radarid.doppler.arrays import magnitude
+from radarid.doppler.spectrogram import normalise, stft
 
 
 def spectrogram(clips: Tensor, window: int, bins: int) -> Tensor:

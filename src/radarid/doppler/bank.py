@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from radarid.chunks import constant
-from radarid.doppler.spectrogram import ascending, magnitude, noise_floor, phase, regularised_log, stft
+from radarid.doppler.arrays import ascending, magnitude
+from radarid.doppler.spectrogram import noise_floor, phase, regularised_log, stft
 from radarid.kernels import can_fuse_frames
 
 Block = tuple[int, str]  # a window length, and one of POOLINGS

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from radarid.chunks import constant
-from radarid.doppler.spectrogram import like, normalise, phase, reals
+from radarid.doppler.arrays import like, reals
+from radarid.doppler.spectrogram import normalise, phase
 
 CLUTTER_ORDERS = 3  # a parabola: the notch reaches about one cycle per clip either side of zero
 ROLL_OFF = (0.8, 0.9)  # shares of the band where the filter starts to fall, and where it reaches zero

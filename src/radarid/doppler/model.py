@@ -83,6 +83,11 @@ class DopplerModel(nn.Module):
             rows = map_chunks(function, batch, chunk_rows(batch))
         return rows.reshape(*clips.shape[:-1], rows.shape[-1])
 
+    def _conditioned(self, clips: Tensor) -> Tensor:
+        """The paper's transform normalises by itself, so that alone needs no pass of its own."""
+        needed = isinstance(self.recipe, PooledRecipe) or self.conditioning.roll_off or self.conditioning.centre
+        return self.conditioning(clips) if needed else clips
+
     def score_conditioned(self, conditioned: Tensor) -> Tensor:
         """Scores of clips (batch, clip_samples) that have been through `conditioning`."""
         if isinstance(self.recipe, PooledRecipe):
@@ -91,15 +96,13 @@ class DopplerModel(nn.Module):
 
     def embed(self, clips: Tensor) -> Tensor:
         """The features (..., D) that the classifier sees."""
-        return self._each_clip(lambda batch: self.features(self.conditioning(batch)), clips)
+        return self._each_clip(lambda batch: self.features(self._conditioned(batch)), clips)
 
     def forward(self, clips: Tensor) -> Tensor:
-        if not (isinstance(self.recipe, PooledRecipe) or self.conditioning.roll_off or self.conditioning.centre):
-            return self._each_clip(self.score_conditioned, clips)  # the paper's transform normalises by itself
-        return self._each_clip(lambda batch: self.score_conditioned(self.conditioning(batch)), clips)
+        return self._each_clip(lambda batch: self.score_conditioned(self._conditioned(batch)), clips)
 
     def _decide(self, clips: Tensor) -> Tensor:
-        conditioned = self.conditioning(clips)
+        conditioned = self._conditioned(clips)
         scores = self.score_conditioned(conditioned)
         valid = usable(clips) & scores.isfinite().all(-1)
         logs = scores if isinstance(self.recipe, PooledRecipe) else self.calibration(scores)
@@ -108,7 +111,9 @@ class DopplerModel(nn.Module):
             positive = self.classes.index(self.positive)
             ranking = logs.clone()
             ranking[:, positive] = torch.where(log_odds(logs, positive) > self.threshold, math.inf, -math.inf)
-        known = valid & ~self.novelty(outline(conditioned)) if self.rejects_unknown else valid
+        known = valid
+        if self.rejects_unknown:
+            known = valid & ~self.novelty(outline(self.conditioning(clips) if conditioned is clips else conditioned))
         numbers = torch.cat([scores, logs.exp()], 1).masked_fill(~valid.unsqueeze(1), math.nan)
         return torch.cat([numbers, ranking.argmax(1).masked_fill(~known, -1).unsqueeze(1).to(numbers)], 1)
 

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 
 from radarid.buffers import Fitted
+from radarid.doppler.arrays import magnitude
 from radarid.doppler.bank import in_bands
 from radarid.doppler.conditioning import ROLL_OFF
-from radarid.doppler.spectrogram import magnitude, stft
+from radarid.doppler.spectrogram import stft
 from radarid.linalg import whitener
 
 BANDS = 8

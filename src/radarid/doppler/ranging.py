@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from radarid.doppler.spectrogram import like, reals
+from radarid.doppler.arrays import like, reals
 
 DWELL_S = 0.02  # the target's cell is found this often. What changes more slowly counts as clutter
 MAX_MOVE = 4  # cells per dwell

@@ -1,17 +1,17 @@
 """The regularised log spectrogram that every Doppler feature starts from (Ren & Jiang 2017, eq. 8)."""
 
 import math
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from radarid.chunks import constant, is_plain_cpu, is_traced
+from radarid.chunks import constant, is_traced
 from radarid.constants import FLOOR
+from radarid.doppler.arrays import Array, ascending, fourier, is_complex, library, like, norm, parts, reals, windows
 from radarid.errors import InputError
-from radarid.kernels import MAX_WIDTH, can_fuse_clips
+from radarid.kernels import can_fuse_clips
 
-SMALL_FFT = 4096  # values, below which torch spends longer on planning than NumPy on the whole FFT
 CHUNK_SAMPLES = 480_000  # real numbers of input whose spectra stay in one core's cache
 
 
@@ -20,26 +20,17 @@ def chunk_rows(clips: Tensor) -> int:
     return max(1, CHUNK_SAMPLES // (clips.shape[-1] * (2 if clips.is_complex() else 1)))
 
 
-def reals(x: Tensor) -> Tensor:
-    """(..., N) as real numbers: (..., 2N), with I and Q interleaved, if it is complex."""
-    return torch.view_as_real(x).flatten(-2) if x.is_complex() else x
-
-
-def like(numbers: Tensor, x: Tensor) -> Tensor:
-    """Undo `reals`, for `numbers` that came from `x`."""
-    return torch.view_as_complex(torch.unflatten(numbers, -1, (-1, 2))) if x.is_complex() else numbers
-
-
-def normalise(clips: Tensor) -> Tensor:
+def normalise(clips: Array) -> Array:
     """`clips` (..., samples) with zero mean and unit mean power. A constant clip becomes zeros."""
-    if can_fuse_clips(clips):
+    if isinstance(clips, Tensor) and can_fuse_clips(clips):
         from radarid.kernels import spectrogram
 
         return spectrogram.normalise(clips)
     shifted = clips - clips[..., :1]  # exact for a constant, where the mean alone leaves rounding
-    centred = reals(shifted.sub_(shifted.mean(-1, keepdim=True)))
-    norm = torch.linalg.vector_norm(centred, dim=-1, keepdim=True)
-    return like(centred / torch.threshold(norm * clips.shape[-1] ** -0.5, 0, math.inf), clips)
+    shifted -= shifted.mean(-1, keepdims=True)
+    centred = reals(shifted)
+    spread = norm(centred) * clips.shape[-1] ** -0.5
+    return like(centred / library(clips).where(spread == 0, math.inf, spread), clips)
 
 
 def check_window(window: int) -> None:
@@ -49,72 +40,49 @@ def check_window(window: int) -> None:
 
 
 @constant
-def _taper(window: int, iq: bool, dtype: torch.dtype, device: torch.device) -> Tensor:
-    n = torch.arange(window, dtype=dtype, device=device)
-    hann = torch.sin(n * (math.pi / window)).square()
+def _taper(window: int, iq: bool, xp: Any, dtype: Any, device: Any) -> Any:
+    n = xp.arange(window * (1 + iq), dtype=dtype, device=device) // (1 + iq)
+    hann = xp.sin(n * (math.pi / window)) ** 2
     # Alternating signs move zero Doppler to the middle of the spectrum for free.
-    return (hann * (1 - 2 * (n % 2))).repeat_interleave(2) if iq else hann
+    return hann * (1 - 2 * (n % 2)) if iq else hann
 
 
-def fourier(x: Tensor) -> Tensor:
-    """The FFT along the last axis: one-sided if `x` is real."""
-    if is_plain_cpu(x) and x.numel() <= SMALL_FFT:
-        return torch.from_numpy((np.fft.fft if x.is_complex() else np.fft.rfft)(x.numpy()))
-    return torch.fft.fft(x) if x.is_complex() else torch.fft.rfft(x)
-
-
-def stft(clips: Tensor, window: int, hop: int) -> Tensor:
+def stft(clips: Array, window: int, hop: int) -> Array:
     """Spectra (..., frames, bins) of Hann-windowed frames of `clips` (..., samples), without padding.
 
     Complex clips give bins −window/2 to window/2 − 1. Real ones give bins 0 to window/2.
     """
-    iq, numbers = clips.is_complex(), reals(clips)
-    width = 2 if iq else 1
-    frames = numbers.unfold(-1, window * width, hop * width) * _taper(window, iq, numbers.dtype, clips.device)
-    spectra = fourier(like(frames, clips))
-    if is_traced() and not iq:  # other runtimes leave rounding in the two real bins, which would flip ±π
+    iq, numbers = is_complex(clips), reals(clips)
+    taper = _taper(window, iq, library(clips), numbers.dtype, clips.device)
+    spectra = fourier(like(windows(numbers, window * (1 + iq), hop * (1 + iq)) * taper, clips))
+    if not iq and is_traced():  # other runtimes leave rounding in the two real bins, which would flip ±π
         place = torch.arange(window + 2, device=clips.device)
         return like(reals(spectra) * ((place != 1) & (place != window + 1)), spectra)
     return spectra
 
 
-def magnitude(z: Tensor) -> Tensor:
-    """|z|, with a gradient of zero at zero."""
-    return torch.from_numpy(np.abs(z.numpy())) if is_plain_cpu(z) else z.abs()
-
-
-def ascending(x: Tensor) -> Tensor:
-    """Non-negative `x`, sorted along its last axis."""
-    if can_fuse_clips(x) and x.shape[-1] <= MAX_WIDTH:
-        from radarid.kernels import butterflies
-
-        return butterflies.ascending(x)
-    if not is_plain_cpu(x):
-        return x.sort().values
-    values = x.numpy()  # such floats order as their bits do, and integers sort faster
-    return torch.from_numpy(np.sort(values.view(f"i{values.itemsize}")).view(values.dtype))
-
-
-def noise_floor(magnitudes: Tensor) -> Tensor:
+def noise_floor(magnitudes: Array) -> Array:
     """The median (..., 1) over all bins of a frame, given the `magnitudes` (..., bins) of `stft`."""
-    half = magnitudes.shape[-1] // 2
+    half, xp = magnitudes.shape[-1] // 2, library(magnitudes)
     if magnitudes.shape[-1] % 2 == 0:
         ordered = ascending(magnitudes)
-        return torch.lerp(ordered.narrow(-1, half - 1, 1), ordered.narrow(-1, half, 1), 0.5)
+        return (ordered[..., half - 1 : half] + ordered[..., half : half + 1]) * 0.5
     # A real signal has each inner bin twice, so their median is one of the two middle values.
     # The bins at zero and Nyquist can pull the other as far as its neighbours.
-    below, middle, above = ascending(magnitudes[..., 1:-1])[..., half - 2 : half + 1].unbind(-1)
+    ordered = ascending(magnitudes[..., 1:-1])
+    below, middle, above = ordered[..., half - 2], ordered[..., half - 1], ordered[..., half]
     zero, nyquist = magnitudes[..., 0], magnitudes[..., -1]
-    other = middle.clamp(torch.minimum(zero, nyquist), torch.maximum(zero, nyquist)).clamp(below, above)
-    return torch.lerp(middle, other, 0.5).unsqueeze(-1)
+    other = middle.clip(xp.minimum(zero, nyquist), xp.maximum(zero, nyquist)).clip(below, above)
+    return ((middle + other) * 0.5)[..., None]
 
 
-def regularised_log(magnitudes: Tensor, floor: Tensor | float) -> Tensor:
+def regularised_log(magnitudes: Array, floor: Array | float) -> Array:
     """log(m + C), finite for silence."""
-    return (magnitudes + (floor + FLOOR)).log_()
+    raised = magnitudes + (floor + FLOOR)
+    return raised.log_() if isinstance(raised, Tensor) else library(raised).log(raised)
 
 
-def phase(z: Tensor, bins: slice = slice(None)) -> Tensor:
+def phase(z: Array, bins: slice = slice(None)) -> Array:
     """The angle of `z[..., bins]` in (−π, π], with a finite gradient however small `z` is."""
-    real, imaginary = torch.view_as_real(z)[..., bins, :].unbind(-1)  # ONNX slices only real tensors
-    return torch.atan2(imaginary + FLOOR**2, real + FLOOR)  # so that ±0 gives +π
+    real, imaginary = parts(z, bins)
+    return library(z).atan2(imaginary + FLOOR**2, real + FLOOR)  # so that ±0 gives +π

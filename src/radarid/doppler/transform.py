@@ -1,54 +1,48 @@
 """The regularised 2-D complex-log-Fourier transform of Ren & Jiang 2017."""
 
 import math
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from radarid.buffers import as_float, full_precision
-from radarid.chunks import constant, map_chunks
-from radarid.doppler.spectrogram import (
-    check_window,
-    chunk_rows,
-    fourier,
-    magnitude,
-    noise_floor,
-    normalise,
-    phase,
-    regularised_log,
-    stft,
-)
+from radarid.chunks import constant, is_plain_cpu, map_chunks
+from radarid.doppler.arrays import Array, fourier, is_complex, joined, library, magnitude, picked
+from radarid.doppler.spectrogram import check_window, chunk_rows, noise_floor, normalise, phase, regularised_log, stft
 from radarid.errors import InputError
 from radarid.kernels import can_fuse, can_fuse_cadence, can_fuse_frames
 
 PAPER_WINDOW, PAPER_BINS, PAPER_RATE = 256, 201, 96_000
+FEW_FEATURES = 8000  # up to which NumPy's quicker calls outweigh torch's quicker arithmetic
 
 
 @constant
-def _mirror(window: int, bins: int, frames: int, device: torch.device) -> Tensor:
+def _mirror(window: int, bins: int, frames: int, xp: Any, device: Any) -> Any:
     """Where each feature of a real clip lies among those of its bins from 0 up."""
-    doppler = torch.arange(bins, device=device).unsqueeze(1) - bins // 2
-    cadence = torch.arange(frames, device=device)
+    doppler = xp.arange(bins, device=device)[:, None] - bins // 2
+    cadence = xp.arange(frames, device=device)
     conjugate = (doppler < 0) & (doppler > -window // 2)  # conjugating a series reverses its spectrum
-    return (doppler.abs() * frames + torch.where(conjugate, (frames - cadence) % frames, cadence)).flatten()
+    return (abs(doppler) * frames + xp.where(conjugate, (frames - cadence) % frames, cadence)).flatten()
 
 
 def complex_log_spectrum(
-    clips: Tensor, window: int, hop: int, bins: int, phase_weight: float, regularise: bool
-) -> Tensor:
+    clips: Array, window: int, hop: int, bins: int, phase_weight: float, regularise: bool
+) -> Array:
     """|FFT over time of log(m + C) + j·w·θ| (eqs. 7 and 8): (batch, samples) to (batch, bins, frames)."""
     spectra = stft(normalise(clips), window, hop)
     first = window // 2 - bins // 2
-    kept = slice(first, first + bins) if clips.is_complex() else slice(bins // 2 + 1)
+    kept = slice(first, first + bins) if is_complex(clips) else slice(bins // 2 + 1)
     magnitudes = magnitude(spectra)
     level = regularised_log(magnitudes[..., kept], noise_floor(magnitudes) if regularise else 0.0)
-    angle = phase(spectra, kept) * phase_weight if phase_weight else torch.zeros_like(level)
-    features = magnitude(fourier(torch.complex(level, angle).mT))
-    if clips.is_complex():
+    angle = phase(spectra, kept) * phase_weight if phase_weight else library(clips).zeros_like(level)
+    features = magnitude(fourier(joined(level, angle).mT))
+    if is_complex(clips):
         return features
     frames = features.shape[-1]
-    index = _mirror(window, bins, frames, clips.device).expand(features.shape[0], -1)
-    return features.flatten(1).gather(1, index).unflatten(1, (bins, frames))
+    index = _mirror(window, bins, frames, library(clips), clips.device)
+    return picked(features.reshape(-1, features.shape[1] * frames), index).reshape(-1, bins, frames)
 
 
 def paper_window(sample_rate: float) -> int:
@@ -92,12 +86,14 @@ class ComplexLogSpectrum(nn.Module):
             raise InputError(f"a clip of {samples} samples is shorter than the window of {self.window}")
         return (samples - self.window) // self.hop + 1
 
+    def _settings(self) -> tuple[int, int, int, float, bool]:
+        return self.window, self.hop, self.bins, float(self.phase_weight), self.regularise
+
     def _features(self, clips: Tensor, matrix: Tensor | None = None) -> Tensor:
-        settings = (self.window, self.hop, self.bins, self.phase_weight, self.regularise)
         if can_fuse_frames(clips, self.window):
             from radarid.kernels import cadence, spectrogram
 
-            logs = spectrogram.complex_log(clips, *settings)
+            logs = spectrogram.complex_log(clips, *self._settings())
             if not can_fuse_cadence(logs, self.phase_weight):
                 features = magnitude(fourier(logs))
             elif matrix is not None and can_fuse(matrix):
@@ -105,7 +101,7 @@ class ComplexLogSpectrum(nn.Module):
             else:
                 features = cadence.magnitudes(logs)
         else:
-            features = complex_log_spectrum(clips, *settings)
+            features = complex_log_spectrum(clips, *self._settings())
         return features if matrix is None else features.flatten(1) @ matrix
 
     def _rows(self, clips: Tensor) -> int:
@@ -113,6 +109,10 @@ class ComplexLogSpectrum(nn.Module):
 
     def forward(self, clips: Tensor) -> Tensor:
         shape = (*clips.shape[:-1], self.bins, self.frames(clips.shape[-1]))
+        if is_plain_cpu(clips) and 0 < math.prod(shape) <= FEW_FEATURES:
+            with np.errstate(all="ignore"):  # NaN in, NaN out
+                few = as_float(clips).numpy(force=True).reshape(-1, clips.shape[-1])
+                return torch.from_numpy(complex_log_spectrum(few, *self._settings()).reshape(shape))
         batch = as_float(clips).reshape(-1, clips.shape[-1])
         return map_chunks(self._features, batch, self._rows(batch)).reshape(shape)
 

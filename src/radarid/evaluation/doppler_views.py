@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from radarid.doppler.arrays import magnitude
 from radarid.doppler.conditioning import usable
 from radarid.doppler.model import DopplerModel
-from radarid.doppler.spectrogram import magnitude, normalise, stft
+from radarid.doppler.spectrogram import normalise, stft
 from radarid.evaluation.sections import Picture, Section, Table, draw_levels, percent, short
 from radarid.io.clips import form_of
 from radarid.io.dataset import Labelled

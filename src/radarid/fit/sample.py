@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from radarid.doppler.arrays import reals
 from radarid.doppler.conditioning import usable
-from radarid.doppler.spectrogram import reals
 from radarid.errors import InputError
 from radarid.fit.splits import FOLDS, assign_folds
 from radarid.io.clips import ClipFormat

@@ -1,0 +1,100 @@
+"""The few operations that torch and NumPy spell differently, or that one of them does much faster.
+
+The spectrogram is written once over these. It runs on tensors, and on arrays for a lone clip, whose time
+goes on calls rather than on arithmetic. A call into NumPy costs a third of one into torch.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from radarid.chunks import is_plain_cpu
+from radarid.kernels import MAX_WIDTH, can_fuse_clips
+
+Array = Any  # a tensor or a NumPy array. Each function gives back the kind that it was given
+SMALL_FFT = 4096  # values, below which torch spends longer on planning than NumPy on the whole FFT
+_COMPLEX = {4: np.dtype(np.complex64), 8: np.dtype(np.complex128)}
+
+
+def library(x: Array) -> Any:
+    """torch or NumPy, for the functions that both name alike."""
+    return np if isinstance(x, np.ndarray) else torch
+
+
+def is_complex(x: Array) -> bool:
+    return x.dtype.kind == "c" if isinstance(x, np.ndarray) else x.is_complex()
+
+
+def reals(x: Array) -> Array:
+    """(..., N) as real numbers: (..., 2N), with I and Q interleaved, if it is complex."""
+    if not is_complex(x):
+        return x
+    if isinstance(x, np.ndarray):
+        return np.ascontiguousarray(x).view(x.real.dtype)
+    return torch.view_as_real(x).flatten(-2)
+
+
+def like(numbers: Array, x: Array) -> Array:
+    """Undo `reals`, for `numbers` that came from `x`."""
+    if not is_complex(x):
+        return numbers
+    if isinstance(numbers, np.ndarray):
+        return np.ascontiguousarray(numbers).view(_COMPLEX[numbers.itemsize])
+    return torch.view_as_complex(torch.unflatten(numbers, -1, (-1, 2)))
+
+
+def parts(z: Array, bins: slice) -> tuple[Array, ...]:
+    """The real and imaginary parts of `z[..., bins]`."""
+    if isinstance(z, np.ndarray):
+        return z.real[..., bins], z.imag[..., bins]
+    return torch.view_as_real(z)[..., bins, :].unbind(-1)  # ONNX slices only real tensors
+
+
+def joined(real: Array, imaginary: Array) -> Array:
+    return real + 1j * imaginary if isinstance(real, np.ndarray) else torch.complex(real, imaginary)
+
+
+def norm(x: Array) -> Array:
+    """The length (..., 1) of real vectors."""
+    if isinstance(x, np.ndarray):
+        return np.sqrt(np.vecdot(x, x))[..., None]
+    return torch.linalg.vector_norm(x, dim=-1, keepdim=True)
+
+
+def windows(x: Array, size: int, step: int) -> Array:
+    """A view (..., count, size) of runs of the last axis that start `step` apart."""
+    if not isinstance(x, np.ndarray):
+        return x.unfold(-1, size, step)
+    x = np.ascontiguousarray(x)
+    shape = (*x.shape[:-1], (x.shape[-1] - size) // step + 1, size)
+    return np.ndarray(shape, x.dtype, x, strides=(*x.strides[:-1], step * x.itemsize, x.itemsize))
+
+
+def picked(x: Array, index: Array) -> Array:
+    """`x[:, index]`."""
+    return x.take(index, 1) if isinstance(x, np.ndarray) else x.gather(1, index.expand(x.shape[0], -1))
+
+
+def fourier(x: Array) -> Array:
+    """The FFT along the last axis: one-sided if `x` is real."""
+    if isinstance(x, Tensor) and is_plain_cpu(x) and x.numel() <= SMALL_FFT:
+        return torch.from_numpy(fourier(x.numpy()))
+    return library(x).fft.fft(x) if is_complex(x) else library(x).fft.rfft(x)
+
+
+def magnitude(z: Array) -> Array:
+    """|z|, with a gradient of zero at zero."""
+    return torch.from_numpy(np.abs(z.numpy())) if isinstance(z, Tensor) and is_plain_cpu(z) else abs(z)
+
+
+def ascending(x: Array) -> Array:
+    """Non-negative `x`, sorted along its last axis."""
+    if isinstance(x, np.ndarray):  # such floats order as their bits do, and integers sort faster
+        return np.sort(x.view(f"i{x.itemsize}")).view(x.dtype)
+    if can_fuse_clips(x) and x.shape[-1] <= MAX_WIDTH:
+        from radarid.kernels import butterflies
+
+        return butterflies.ascending(x)
+    return torch.from_numpy(ascending(x.numpy())) if is_plain_cpu(x) else x.sort().values
