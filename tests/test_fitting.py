@@ -11,7 +11,7 @@ from radarid.doppler.simulate import rod
 from radarid.evaluation.outcome import doppler_outcome, metrics
 from radarid.fit.doppler import fit, refit
 from radarid.fit.options import DopplerOptions
-from radarid.fit.sample import draw_sample
+from radarid.fit.sample import draw_sample, fingerprint
 from radarid.fit.splits import assign_folds, held_out_groups
 from radarid.io.clips import ClipFormat
 from radarid.io.dataset import Labelled
@@ -174,6 +174,12 @@ def test_the_sample_is_bounded_and_favours_small_classes():
     data = labelled([("bird", hum("bird", 0, 1)), ("drone", hum("drone", 1, 30)), ("drone", hum("drone", 2, 10))])
     sample = draw_sample(data, ["bird", "drone"], ClipFormat(RATE, 200, False), 100)
     assert sample.groups.bincount().tolist() == [20, 60, 20]
+
+
+def test_a_sample_knows_copies_of_its_recordings():
+    data, form = hums(range(2)), ClipFormat(RATE, 200, False)
+    copy = torch.tensor(3 * hum("drone", 3) + 1).view(-1, 200)
+    assert draw_sample(data, ["bird", "drone"], form, 100).fingerprints[fingerprint(copy)] == "drone/3"
 
 
 def test_no_group_is_split():

@@ -79,7 +79,9 @@ def _cross_validated(
     features: Tensor, trial: Trial, settings: Sequence[tuple[Tensor, float]], sizes: Sequence[int]
 ) -> Tensor:
     """Held-out scores (settings, sizes, clips, classes) for each nuisance and shrinkage, from one pass."""
-    classes, width, folds = int(trial.labels.max()) + 1, features.shape[1], trial.held_out()
+    classes = int(trial.labels.max()) + 1
+    width = features.shape[1]
+    folds = trial.held_out()
     parts = [Moments.of(features[r & trial.genuine], trial.labels[r & trial.genuine], classes, True) for r in folds]
     scores = features.new_empty(len(features), len(settings) * len(sizes) * classes)
 
@@ -118,7 +120,8 @@ def pooled_candidates(trial: Trial, conditioning: Conditioning, options: Doppler
             [n for n in COMPONENTS if n <= width] if options.components is None else [min(options.components, width)]
         )
         products = Products(max(counts)).fit(features[trial.genuine])
-        features, sizes = map_chunks(products, features, 1024), [width + product_count(n) for n in counts]
+        features = map_chunks(products, features, 1024)
+        sizes = [width + product_count(n) for n in counts]
         tilt = _tilt_nuisance(features, trial)
         nuisances = {None: [tilt[:0], tilt], False: [tilt[:0]], True: [tilt]}[options.ignore_tilt]
         settings = list(product(nuisances, shrinkages))
@@ -140,7 +143,8 @@ def subspace_candidates(
     trial: Trial, conditioning: Conditioning, recipe: SubspaceRecipe, vary_dims: bool
 ) -> Iterator[Candidate]:
     """`recipe` and, if `vary_dims`, the same with subspaces of equal size. One fit for each fold serves all."""
-    transform, classes = recipe.build()[0], len(recipe.dims)
+    transform = recipe.build()[0]
+    classes = len(recipe.dims)
     features = map_chunks(lambda x: transform(conditioning(x)), trial.clips, chunk_rows(trial.clips))
     folds = trial.held_out()
     fewest = torch.stack([trial.labels[~rows & trial.genuine].bincount(minlength=classes) for rows in folds]).amin(0)

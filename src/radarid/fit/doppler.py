@@ -32,7 +32,8 @@ class DopplerFit(Gatherer):
 
     def __init__(self, data: Sequence[Labelled], checkpoint: Checkpoint | None) -> None:
         super().__init__()
-        self.data, self.start = list(data), checkpoint
+        self.data = list(data)
+        self.start = checkpoint
 
     def setup(self, stage: str) -> None:
         self.checkpoint: Checkpoint = cast(Checkpoint, self.trainer.strategy.broadcast(self.start))
@@ -40,7 +41,8 @@ class DopplerFit(Gatherer):
         self.fingerprints: dict[str, str] = {}
 
     def _batches(self, data: list[Labelled], size: int) -> Iterator[list[Tensor]]:
-        clips, labels, held = list[Tensor](), list[Tensor](), 0
+        clips, labels = list[Tensor](), list[Tensor]()
+        held = 0
         for item in data:
             for index, (block, good) in enumerate(training_clips(item.recording, form_of(self.model))):
                 if not index and (mark := fingerprint(block)):
@@ -50,13 +52,15 @@ class DopplerFit(Gatherer):
                 held += len(block)
                 while held >= size:
                     joined = [torch.cat(clips), torch.cat(labels)]
-                    clips, labels, held = [joined[0][size:]], [joined[1][size:]], held - size
+                    clips, labels = [joined[0][size:]], [joined[1][size:]]
+                    held -= size
                     yield [part[:size] for part in joined]
         if held:
             yield [torch.cat(clips), torch.cat(labels)]
 
     def train_dataloader(self) -> Batches:
-        data, size = (self.share(self.data), max(16, BATCH_NUMBERS // (self.model.clip_samples * (1 + self.model.iq))))
+        data = self.share(self.data)
+        size = max(16, BATCH_NUMBERS // (self.model.clip_samples * (1 + self.model.iq)))
         total = sum(form_of(self.model).count(item.recording) for item in data)
         return self.in_step(self._batches(data, size), -(-total // size))
 
@@ -73,7 +77,8 @@ class DopplerFit(Gatherer):
     def on_train_end(self) -> None:
         if self.trainer.world_size > 1:
             own = Moments(*(tensor.cpu() for tensor in vars(self.moments).values())), self.fingerprints
-            self.moments, self.fingerprints = _no_moments(self.model, self.device), {}
+            self.moments = _no_moments(self.model, self.device)
+            self.fingerprints = {}
             for moments, fingerprints in self.from_everyone(own):
                 self.moments.add(moments)
                 self.fingerprints |= fingerprints
@@ -109,14 +114,13 @@ def _design(search: Search, data: Sequence[Labelled]) -> tuple[Checkpoint, Sampl
 def fit_on_sample(search: Search, data: Sequence[Labelled]) -> Checkpoint:
     """A fit in this process, on the bounded sample of `data` alone: all there is, unless they are large."""
     checkpoint, sample = _design(search, data)
-    model, moments = checkpoint.model, _no_moments(checkpoint.model)
+    model = checkpoint.model
+    moments = _no_moments(model)
     for clips, labels in zip(sample.clips.split(2048), sample.labels.split(2048), strict=True):
         moments.update(model.embed(clips), labels)
     model.classifier.solve(moments)
     model.float()
-    checkpoint.fingerprints = {
-        mark: item.recording.name for item in data if (mark := fingerprint(next(form_of(model).read(item.recording))))
-    }
+    checkpoint.fingerprints = sample.fingerprints
     return checkpoint
 
 
@@ -141,7 +145,8 @@ def refit(
                 f"{item.recording.name}: the model has no class {item.label!r}. A new class needs a new fit"
             )
     if afresh:
-        start.statistics, start.fingerprints = None, {}
+        start.statistics = None
+        start.fingerprints = {}
     elif start.statistics is None:
         raise InputError("the checkpoint keeps no statistics to add to. They were larger than fit.statistics_mb")
     return _gather(data, start, make_trainer(trainer or {}))

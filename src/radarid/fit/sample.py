@@ -43,6 +43,7 @@ class Sample:
     groups: Tensor
     folds: Tensor
     by_group: bool  # whether no group was split between folds
+    fingerprints: dict[str, str]  # of the recordings that the clips come from, to their names
 
 
 def _quotas(counts: Sequence[int], total: int) -> list[int]:
@@ -64,16 +65,23 @@ def draw_sample(data: Sequence[Labelled], classes: Sequence[str], form: ClipForm
     quotas = _quotas(totals, min(most, MAX_NUMBERS // (form.clip_samples * (1 + form.iq))))
     wanted = [_evenly(total, quota) for total, quota in zip(totals, quotas, strict=True)]
     clips = torch.empty(sum(quotas), form.clip_samples, dtype=torch.complex64 if form.iq else torch.float32)
-    labels, groups, passed, numbers = list[int](), list[int](), [0] * len(classes), dict[str, int]()
+    labels, groups = list[int](), list[int]()
+    passed = [0] * len(classes)
+    numbers: dict[str, int] = {}
+    fingerprints: dict[str, str] = {}
     for item, length in zip(data, lengths, strict=True):
         label = classes.index(item.label)
-        start, picks = passed[label], wanted[label]
+        start = passed[label]
+        picks = wanted[label]
         passed[label] += length
         if not ((picks >= start) & (picks < start + length)).any():
             continue
-        for block, good in training_clips(item.recording, form):
+        for index, (block, good) in enumerate(training_clips(item.recording, form)):
+            if not index and (mark := fingerprint(block)):
+                fingerprints[mark] = item.recording.name
             rows = picks[(picks >= start) & (picks < start + len(block))] - start
-            rows, start = rows[good[rows]], start + len(block)
+            rows = rows[good[rows]]
+            start += len(block)
             clips[len(labels) : len(labels) + len(rows)] = block[rows]
             labels += [label] * len(rows)
             groups += [numbers.setdefault(item.group, len(numbers))] * len(rows)
@@ -85,4 +93,4 @@ def draw_sample(data: Sequence[Labelled], classes: Sequence[str], form: ClipForm
                 f"and a fit needs {FOLDS}"
             )
     labelled, grouped = torch.tensor(labels), torch.tensor(groups)
-    return Sample(clips[: len(labels)], labelled, grouped, *assign_folds(labelled, grouped))
+    return Sample(clips[: len(labels)], labelled, grouped, *assign_folds(labelled, grouped), fingerprints)

@@ -122,7 +122,8 @@ class Result:
 
 def _judged(candidates: Iterator[Candidate], sample: Sample, trial: Trial) -> Iterator[Result]:
     """Log loss ranks the candidates, since it still tells them apart when mistakes are too few to count."""
-    ridge, count = 0.05 / len(sample.groups.unique()), len(sample.labels)
+    ridge = 0.05 / len(sample.groups.unique())
+    count = len(sample.labels)
     tilted_labels = trial.labels[count:]
     balance = 1 / tilted_labels.bincount().clamp_min(1).double()
 
@@ -144,9 +145,11 @@ class Search:
     """The settings that the data fix, checked before any long work, and the search for the rest."""
 
     def __init__(self, data: Sequence[Labelled], options: DopplerOptions) -> None:
-        self.options, self.classes = options, sorted({item.label for item in data})
+        self.options = options
+        self.classes = sorted({item.label for item in data})
         check_classes(self.classes, data[0].recording.name if data else "the data")
-        self.form, self.positive = clip_format(data, options), positive_class(self.classes, options.positive)
+        self.form = clip_format(data, options)
+        self.positive = positive_class(self.classes, options.positive)
         self.conditioning = conditioning_for(data, self.form, options)
         self.paper = paper_recipe(self.form, self.classes, self.positive, options)
         self.families = _families(options, self.paper, self.form)
@@ -171,7 +174,9 @@ class Search:
     @torch.no_grad()
     def run(self, sample: Sample) -> tuple[DopplerModel, dict[str, Any]]:
         """A model that lacks only its classifier's statistics, and a summary of the choice."""
-        best, rows, labels = None, list[dict[str, Any]](), sample.labels.numpy()
+        best = None
+        rows: list[dict[str, Any]] = []
+        labels = sample.labels.numpy()
         trial = Trial(sample)
         for result in _judged(self._candidates(sample, trial), sample, trial):
             recipe = result.candidate.recipe
@@ -180,7 +185,8 @@ class Search:
             if recipe.name in self.families and (best is None or result.loss < best.loss):
                 best, chosen = result, rows[-1]
         assert best is not None
-        form, winner = self.form, best.candidate
+        form = self.form
+        winner = best.candidate
         model = DopplerModel(
             self.classes, form.sample_rate, form.clip_samples, form.iq, self.positive, self.conditioning, winner.recipe
         )

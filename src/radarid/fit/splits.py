@@ -28,11 +28,13 @@ def assign_folds(labels: Tensor, groups: Tensor) -> tuple[Tensor, bool]:
         for rank, group in enumerate(torch.tensor(members).tolist()):
             if fold_of[group] < 0:
                 fold_of[group] = rank * min(FOLDS, len(members)) // len(members)
-    folds, by_group = fold_of[groups], True
+    folds = fold_of[groups]
+    by_group = True
     for label in labels.unique():
         rows = (labels == label).nonzero()[:, 0]
         if len(rows) - folds[rows].bincount().max() < 3:
-            folds[rows], by_group = torch.arange(len(rows)) * FOLDS // len(rows), False
+            folds[rows] = torch.arange(len(rows)) * FOLDS // len(rows)
+            by_group = False
     return folds, by_group
 
 
