@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 import reference
 import torch
+from scipy.signal import welch
 from sklearn.metrics import roc_curve
 
 from radarid import InputError, linalg
 from radarid.doppler import SRA
+from radarid.doppler.bank import pool
 from radarid.doppler.calibration import Calibration, fit_softmax
 from radarid.doppler.moments import Moments
 from radarid.doppler.pooled import PooledMahalanobis, Products, discriminants
@@ -95,6 +97,13 @@ def test_products_separate_classes_that_differ_only_in_spread():
     lifted = Products(6).fit(features)(features)
     scores = PooledMahalanobis(0.01).solve(Moments.of(lifted, labels, 2, True))(lifted)
     assert (scores.argmax(1) == labels).float().mean() > 0.85
+
+
+def test_power_is_welchs_spectrum():
+    clips = torch.randn(3, 200).double()
+    density = welch(clips.numpy(), nperseg=32, noverlap=24, detrend=False, return_onesided=False)[1][:, :17]
+    [power] = pool(clips, 32, ["power"], 0)
+    np.testing.assert_allclose((2 * power).exp(), density * 32 * 3 / 8, rtol=1e-5)  # a Hann window's energy
 
 
 def test_calibration_finds_the_true_odds_whatever_the_class_sizes():

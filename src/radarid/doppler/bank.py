@@ -10,7 +10,7 @@ from radarid.chunks import constant
 from radarid.doppler.spectrogram import ascending, magnitude, noise_floor, phase, regularised_log, stft
 
 Block = tuple[int, str]  # a window length, and one of POOLINGS
-POOLINGS = ("mean", "spread", "peak", "phase", "lines", "envelope")
+POOLINGS = ("mean", "spread", "peak", "phase", "lines", "envelope", "power")
 BANDS, RANKS, QUANTILES, RUNGS = 33, 24, 16, 5
 DEPTH = 1e-4  # of a clip's amplitude: below this, float32 spectra are rounding, which must not be a feature
 
@@ -88,6 +88,8 @@ def pool(clips: Tensor, window: int, poolings: Sequence[str], phase_weight: floa
             count = min(QUANTILES, strength.shape[-1])
             picks = [round(step * (strength.shape[-1] - 1) / (count - 1)) for step in range(count)]
             return (strength[:, picks].square() / window**2 + 0.01).log()
+        if pooling == "power":  # Welch's spectrum: averaging before the logarithm keeps what is faint or brief
+            return (in_bands(magnitudes.square().mean(1), BANDS, iq) + DEPTH**2 * window).log() / 2
         if pooling in ("mean", "peak"):
             return in_bands(mean if pooling == "mean" else level.amax(0), BANDS, iq)
         variance = _variance_over_time(level)
