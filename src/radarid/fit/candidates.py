@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from radarid.chunks import map_chunks, on_all_cores
-from radarid.doppler.bank import POOLINGS, Block, bank, blocks_for, window_ladder
+from radarid.doppler.bank import Block, bank, blocks_for, window_ladder
 from radarid.doppler.conditioning import Conditioning
 from radarid.doppler.moments import Moments
 from radarid.doppler.pooled import Products, discriminants, product_count
@@ -22,6 +22,12 @@ from radarid.fit.options import DopplerOptions
 from radarid.fit.sample import Sample
 from radarid.linalg import eigh_descending
 
+POOLING_SETS = (
+    ("mean", "spread", "peak", "lines", "envelope"),
+    ("mean", "peak", "lines"),
+    ("mean", "lines", "envelope"),
+    ("mean", "lines", "envelope", "power"),  # power helps in noise and does harm without, so it has its own set
+)
 SHRINKAGES = (0.003, 0.03, 0.3, 1.0, 3.0)
 COMPONENTS = (0, 8, 16, 24)
 EQUAL_DIMS = (10, 30, 100)
@@ -59,12 +65,11 @@ class Candidate:
 def _block_sets(samples: int, options: DopplerOptions) -> list[tuple[Block, ...]]:
     """All windows, the short and the long; with and without the poolings that are noisy on little data."""
     ladder = options.windows or ([options.window] if options.window else window_ladder(samples))
-    unphased = [name for name in POOLINGS if name != "phase"]
-    poolings = [unphased, ["mean", "peak", "lines"], ["mean", "lines", "envelope"]]
+    poolings: list[Sequence[str]] = list(POOLING_SETS)
     if options.poolings:
         poolings = [options.poolings]
     elif options.phase_weight is None:
-        poolings.append(list(POOLINGS))
+        poolings.append([*POOLING_SETS[0], "phase"])
     elif options.phase_weight:
         poolings = [[*names, "phase"] for names in poolings]
     sets = [blocks_for(ladder, names, samples) for names in poolings]
