@@ -77,6 +77,14 @@ def test_the_sample_rate_is_not_the_class(method):
     assert figures(fit(noise(0), DopplerOptions(method=method)), noise(1))["eer"] > 0.4
 
 
+def test_robustness_to_tilt_is_not_bought_with_errors():
+    """One class has a slope and a faint line. The line alone would survive a tilt, but makes more mistakes."""
+    level, other = np.random.default_rng(0).standard_normal((2, 5, 8000))
+    sloped = [np.convolve(x, [0.2, 1, 0.2], "same") + 0.6 * np.sin(1.5 * np.arange(8000)) for x in other]
+    data = labelled([("level", x) for x in level] + [("sloped", x) for x in sloped])
+    assert not fit(data, DopplerOptions(windows=[16], poolings=["mean"], components=0)).model.recipe.ignores_tilt
+
+
 def test_twenty_unbalanced_classes_with_one_recording_each():
     def tones(seed, seconds):
         return labelled((f"{n:02}", hum(150 + 85 * n, seed + n, seconds(n))) for n in range(20))

@@ -30,7 +30,9 @@ from radarid.io.folders import check_classes
 
 MIN_CLIP, MAX_CLIP = 16, 1 << 17  # samples
 MAX_SCATTER_BYTES = 4 << 30
-TILT_SHARE = 0.1  # of the loss that ranks candidates, which is taken on tilted clips
+# Of the loss that ranks candidates, the share that is taken on tilted clips. It only breaks ties: the spectrum's
+# slope often tells the classes apart, and a share of 0.1 gave that up for twice the errors on new recordings.
+TILT_SHARE = 0.01
 PAPER_DIMS = (10, 100)  # for the positive class, and for each of the others
 
 
