@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 LEAST_PROBABILITY = 1e-3  # one freak clip, however sure of itself, can't outvote many
 BATCH = 4096  # clips that wait to be summed together
-LEAST_SPREAD, PRIOR_RECORDINGS = 0.05, 10  # keep a spread that few recordings show from being trusted
+LEAST_SPREAD, PRIOR_RECORDINGS = 0.02, 10  # keep a spread that few recordings show from being trusted
 
 
 class Verdict(NamedTuple):
