@@ -11,7 +11,7 @@ from radarid.doppler.simulate import rod
 from radarid.evaluation.outcome import doppler_outcome, metrics
 from radarid.fit.doppler import fit, refit
 from radarid.fit.options import DopplerOptions
-from radarid.fit.sample import draw_sample
+from radarid.fit.sample import draw_sample, fingerprint
 from radarid.fit.splits import assign_folds, held_out_groups
 from radarid.io.clips import ClipFormat
 from radarid.io.dataset import Labelled
@@ -75,6 +75,14 @@ def test_the_sample_rate_is_not_the_class(method):
         return labelled((("slow", x) for x in slow), 10_000) + labelled((("fast", x) for x in fast), 20_000)
 
     assert figures(fit(noise(0), DopplerOptions(method=method)), noise(1))["eer"] > 0.4
+
+
+def test_robustness_to_tilt_is_not_bought_with_errors():
+    """One class has a slope and a faint line. The line alone would survive a tilt, but makes more mistakes."""
+    level, other = np.random.default_rng(0).standard_normal((2, 5, 8000))
+    sloped = [np.convolve(x, [0.2, 1, 0.2], "same") + 0.6 * np.sin(1.5 * np.arange(8000)) for x in other]
+    data = labelled([("level", x) for x in level] + [("sloped", x) for x in sloped])
+    assert not fit(data, DopplerOptions(windows=[16], poolings=["mean"], components=0)).model.recipe.ignores_tilt
 
 
 def test_twenty_unbalanced_classes_with_one_recording_each():
@@ -174,6 +182,12 @@ def test_the_sample_is_bounded_and_favours_small_classes():
     data = labelled([("bird", hum("bird", 0, 1)), ("drone", hum("drone", 1, 30)), ("drone", hum("drone", 2, 10))])
     sample = draw_sample(data, ["bird", "drone"], ClipFormat(RATE, 200, False), 100)
     assert sample.groups.bincount().tolist() == [20, 60, 20]
+
+
+def test_a_sample_knows_copies_of_its_recordings():
+    data, form = hums(range(2)), ClipFormat(RATE, 200, False)
+    copy = torch.tensor(3 * hum("drone", 3) + 1).view(-1, 200)
+    assert draw_sample(data, ["bird", "drone"], form, 100).fingerprints[fingerprint(copy)] == "drone/3"
 
 
 def test_no_group_is_split():

@@ -13,7 +13,7 @@ from radarid.doppler.spectrogram import noise_floor, phase, regularised_log, stf
 from radarid.kernels import can_fuse_frames
 
 Block = tuple[int, str]  # a window length, and one of POOLINGS
-POOLINGS = ("mean", "spread", "peak", "phase", "lines", "envelope")
+POOLINGS = ("mean", "spread", "peak", "phase", "lines", "envelope", "power")
 BANDS, RANKS, QUANTILES, RUNGS = 33, 24, 16, 5
 DEPTH = 1e-4  # of a clip's amplitude: below this, float32 spectra are rounding, which must not be a feature
 
@@ -73,6 +73,7 @@ class OverTime(NamedTuple):
     peak: Any
     variance: Any
     phase_variance: Any
+    power: Any  # the mean of m²
     strengths: Any  # (batch, frames): the norm of each frame's spectrum
 
 
@@ -99,6 +100,7 @@ def over_time(clips: Tensor, window: int, poolings: Sequence[str]) -> OverTime:
         level.amax(0) if "peak" in poolings else None,
         _variance(level, mean) if "spread" in poolings or "phase" in poolings else None,
         None if angle is None else _variance(angle, angle.mean(0)),
+        magnitudes.square().mean(1) if "power" in poolings else None,
         torch.linalg.vector_norm(magnitudes, dim=-1) if "envelope" in poolings else None,
     )
 
@@ -123,6 +125,8 @@ def pool(clips: Tensor, window: int, poolings: Sequence[str], phase_weight: floa
         if pooling == "envelope":  # frames by strength: how much comes in flashes, whenever they are
             places = _quantile_places(found.strengths.shape[-1], clips.device)
             return (ascending(found.strengths).index_select(1, places).square() / window**2 + 0.01).log()
+        if pooling == "power":  # Welch's spectrum: averaging before the logarithm keeps what is faint or brief
+            return (in_bands(found.power, BANDS, iq) + DEPTH**2 * window).log() / 2
         if pooling in ("mean", "peak"):
             return in_bands(found.mean if pooling == "mean" else found.peak, BANDS, iq)
         variance = found.variance + DEPTH**2

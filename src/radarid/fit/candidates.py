@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from radarid.chunks import map_chunks, on_all_cores
-from radarid.doppler.bank import POOLINGS, Block, bank, blocks_for, window_ladder
+from radarid.doppler.bank import Block, bank, blocks_for, window_ladder
 from radarid.doppler.conditioning import Conditioning
 from radarid.doppler.moments import Moments
 from radarid.doppler.pooled import Products, discriminants, product_count
@@ -22,6 +22,12 @@ from radarid.fit.options import DopplerOptions
 from radarid.fit.sample import Sample
 from radarid.linalg import eigh_descending
 
+POOLING_SETS = (
+    ("mean", "spread", "peak", "lines", "envelope"),
+    ("mean", "peak", "lines"),
+    ("mean", "lines", "envelope"),
+    ("mean", "lines", "envelope", "power"),  # power helps in noise and does harm without, so it has its own set
+)
 SHRINKAGES = (0.003, 0.03, 0.3, 1.0, 3.0)
 COMPONENTS = (0, 8, 16, 24)
 EQUAL_DIMS = (10, 30, 100)
@@ -59,12 +65,11 @@ class Candidate:
 def _block_sets(samples: int, options: DopplerOptions) -> list[tuple[Block, ...]]:
     """All windows, the short and the long; with and without the poolings that are noisy on little data."""
     ladder = options.windows or ([options.window] if options.window else window_ladder(samples))
-    unphased = [name for name in POOLINGS if name != "phase"]
-    poolings = [unphased, ["mean", "peak", "lines"], ["mean", "lines", "envelope"]]
+    poolings: list[Sequence[str]] = list(POOLING_SETS)
     if options.poolings:
         poolings = [options.poolings]
     elif options.phase_weight is None:
-        poolings.append(list(POOLINGS))
+        poolings.append([*POOLING_SETS[0], "phase"])
     elif options.phase_weight:
         poolings = [[*names, "phase"] for names in poolings]
     sets = [blocks_for(ladder, names, samples) for names in poolings]
@@ -79,7 +84,9 @@ def _cross_validated(
     features: Tensor, trial: Trial, settings: Sequence[tuple[Tensor, float]], sizes: Sequence[int]
 ) -> Tensor:
     """Held-out scores (settings, sizes, clips, classes) for each nuisance and shrinkage, from one pass."""
-    classes, width, folds = int(trial.labels.max()) + 1, features.shape[1], trial.held_out()
+    classes = int(trial.labels.max()) + 1
+    width = features.shape[1]
+    folds = trial.held_out()
     parts = [Moments.of(features[r & trial.genuine], trial.labels[r & trial.genuine], classes, True) for r in folds]
     scores = features.new_empty(len(features), len(settings) * len(sizes) * classes)
 
@@ -118,7 +125,8 @@ def pooled_candidates(trial: Trial, conditioning: Conditioning, options: Doppler
             [n for n in COMPONENTS if n <= width] if options.components is None else [min(options.components, width)]
         )
         products = Products(max(counts)).fit(features[trial.genuine])
-        features, sizes = map_chunks(products, features, 1024), [width + product_count(n) for n in counts]
+        features = map_chunks(products, features, 1024)
+        sizes = [width + product_count(n) for n in counts]
         tilt = _tilt_nuisance(features, trial)
         nuisances = {None: [tilt[:0], tilt], False: [tilt[:0]], True: [tilt]}[options.ignore_tilt]
         settings = list(product(nuisances, shrinkages))
@@ -140,7 +148,8 @@ def subspace_candidates(
     trial: Trial, conditioning: Conditioning, recipe: SubspaceRecipe, vary_dims: bool
 ) -> Iterator[Candidate]:
     """`recipe` and, if `vary_dims`, the same with subspaces of equal size. One fit for each fold serves all."""
-    transform, classes = recipe.build()[0], len(recipe.dims)
+    transform = recipe.build()[0]
+    classes = len(recipe.dims)
     features = map_chunks(lambda x: transform(conditioning(x)), trial.clips, chunk_rows(trial.clips))
     folds = trial.held_out()
     fewest = torch.stack([trial.labels[~rows & trial.genuine].bincount(minlength=classes) for rows in folds]).amin(0)

@@ -180,7 +180,8 @@ def over_time_kernel(
     row, place, rows = tl.program_id(0).to(tl.int64), places(BITS, LANES), tl.arange(0, ROWS)[None, :, None]
     kept = reversed_bits(place, BITS) ^ (IQ * WINDOW // 2)
     zeros = tl.zeros((WINDOW // LANES, ROWS, LANES), tl.float32)
-    mean, scatter, peak, phase_mean, phase_scatter = zeros, zeros, zeros - float("inf"), zeros, zeros
+    mean, scatter, phase_mean, phase_scatter, energy = zeros, zeros, zeros, zeros, zeros
+    peak = zeros - float("inf")
     for turn in range((FRAMES + ROWS - 1) // ROWS):
         frame = turn * ROWS + rows
         re, im = _samples(clips + row * SAMPLES * (1 + IQ), frame * HOP + place, frame < FRAMES, IQ)
@@ -190,22 +191,24 @@ def over_time_kernel(
         if PHASE:
             phase_mean, phase_scatter = _take_in(phase_mean, phase_scatter, _phase(re, im), share)
         peak = tl.maximum(peak, level)  # past the last frame is silence, which is never above a frame
+        energy += power
         strength = tl.sqrt(row_sum(tl.where(kept < BINS, power, 0.0)))
         tl.store(strengths + row * FRAMES + frame, strength, frame < FRAMES)
-    seen, target = (FRAMES - rows + ROWS - 1) // ROWS, by_bin + row * 4 * BINS + kept
+    seen, target = (FRAMES - rows + ROWS - 1) // ROWS, by_bin + row * 5 * BINS + kept
     mean, variance = _join_rows(mean, scatter, seen, FRAMES)
     tl.store(target, mean, kept < BINS)
     tl.store(target + BINS, tl.max(peak, 1, keep_dims=True), kept < BINS)
     tl.store(target + 2 * BINS, variance, kept < BINS)
     if PHASE:
         tl.store(target + 3 * BINS, _join_rows(phase_mean, phase_scatter, seen, FRAMES)[1], kept < BINS)
+    tl.store(target + 4 * BINS, tl.sum(energy, 1, keep_dims=True) / FRAMES, kept < BINS)
 
 
 def over_time(clips: Tensor, window: int, hop: int, depth: float, with_phase: bool) -> tuple[Tensor, ...]:
     """The fields of `doppler.bank.OverTime`, for normalised `clips` (batch, samples)."""
     (count, samples), iq = clips.shape, clips.is_complex()
     numbers = numbers_of(clips)
-    by_bin = numbers.new_empty(count, 4, window if iq else window // 2 + 1)
+    by_bin = numbers.new_empty(count, 5, window if iq else window // 2 + 1)
     strengths = numbers.new_empty(count, (samples - window) // hop + 1)
     sizes = samples, hop, int(iq), with_phase
     launch(over_time_kernel, (count,), numbers, by_bin, strengths, depth, *sizes, **tile_for(window))
