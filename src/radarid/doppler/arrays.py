@@ -4,6 +4,8 @@ The spectrogram is written once over these. It runs on tensors, and on arrays fo
 goes on calls rather than on arithmetic. A call into NumPy costs a third of one into torch.
 """
 
+import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,10 @@ from radarid.kernels import MAX_WIDTH, can_fuse_clips
 
 Array = Any  # a tensor or a NumPy array. Each function gives back the kind that it was given
 SMALL_FFT = 4096  # values, below which torch spends longer on planning than NumPy on the whole FFT
+# Up to this many products, a DFT matrix costs less than a call to the FFT. Beyond it, OpenBLAS would also start
+# threads of its own, which fight torch's.
+SMALL_PRODUCT = 1 << 16
+_BITS = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
 _COMPLEX = {4: np.dtype(np.complex64), 8: np.dtype(np.complex128)}
 
 
@@ -53,14 +59,20 @@ def parts(z: Array, bins: slice) -> tuple[Array, ...]:
 
 
 def joined(real: Array, imaginary: Array) -> Array:
-    return real + 1j * imaginary if isinstance(real, np.ndarray) else torch.complex(real, imaginary)
+    if not isinstance(real, np.ndarray):
+        return torch.complex(real, imaginary)
+    z = real.astype(_COMPLEX[real.itemsize])
+    z.imag = imaginary
+    return z
 
 
-def norm(x: Array) -> Array:
-    """The length (..., 1) of real vectors."""
+def scale_to(x: Array, length: float) -> Array:
+    """The factor (..., 1) that gives real vectors this `length`, or zero if they have none."""
     if isinstance(x, np.ndarray):
-        return np.sqrt(np.vecdot(x, x))[..., None]
-    return torch.linalg.vector_norm(x, dim=-1, keepdim=True)
+        norms = np.sqrt(np.vecdot(x, x))[..., None]
+        norms[norms == 0] = math.inf
+        return length / norms
+    return length / torch.threshold(torch.linalg.vector_norm(x, dim=-1, keepdim=True), 0, math.inf)
 
 
 def windows(x: Array, size: int, step: int) -> Array:
@@ -77,10 +89,20 @@ def picked(x: Array, index: Array) -> Array:
     return x.take(index, 1) if isinstance(x, np.ndarray) else x.gather(1, index.expand(x.shape[0], -1))
 
 
+@lru_cache(maxsize=64)
+def _dft(size: int, iq: bool, dtype: np.dtype) -> np.ndarray:
+    """The DFT as a real matrix, from `size` interleaved parts to interleaved parts."""
+    identity = np.eye(size)
+    return reals(np.fft.fft(identity.view(complex)) if iq else np.fft.rfft(identity)).astype(dtype)
+
+
 def fourier(x: Array) -> Array:
     """The FFT along the last axis: one-sided if `x` is real."""
     if isinstance(x, Tensor) and is_plain_cpu(x) and x.numel() <= SMALL_FFT:
         return torch.from_numpy(fourier(x.numpy()))
+    if isinstance(x, np.ndarray) and x.size * x.shape[-1] <= SMALL_PRODUCT:
+        numbers = reals(x)
+        return (numbers @ _dft(numbers.shape[-1], is_complex(x), numbers.dtype)).view(_COMPLEX[numbers.itemsize])
     return library(x).fft.fft(x) if is_complex(x) else library(x).fft.rfft(x)
 
 
@@ -92,7 +114,9 @@ def magnitude(z: Array) -> Array:
 def ascending(x: Array) -> Array:
     """Non-negative `x`, sorted along its last axis."""
     if isinstance(x, np.ndarray):  # such floats order as their bits do, and integers sort faster
-        return np.sort(x.view(f"i{x.itemsize}")).view(x.dtype)
+        bits = x.view(_BITS[x.itemsize]).copy()
+        bits.sort()
+        return bits.view(x.dtype)
     if can_fuse_clips(x) and x.shape[-1] <= MAX_WIDTH:
         from radarid.kernels import butterflies
 

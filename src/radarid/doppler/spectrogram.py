@@ -8,11 +8,11 @@ from torch import Tensor
 
 from radarid.chunks import constant, is_traced
 from radarid.constants import FLOOR
-from radarid.doppler.arrays import Array, ascending, fourier, is_complex, library, like, norm, parts, reals, windows
+from radarid.doppler.arrays import Array, ascending, fourier, is_complex, library, like, parts, reals, scale_to, windows
 from radarid.errors import InputError
 from radarid.kernels import can_fuse_clips
 
-CHUNK_SAMPLES = 480_000  # real numbers of input whose spectra stay in one core's cache
+CHUNK_SAMPLES = 320_000  # real numbers of input whose spectra stay in one core's cache
 
 
 def chunk_rows(clips: Tensor) -> int:
@@ -27,10 +27,9 @@ def normalise(clips: Array) -> Array:
 
         return spectrogram.normalise(clips)
     shifted = clips - clips[..., :1]  # exact for a constant, where the mean alone leaves rounding
-    shifted -= shifted.mean(-1, keepdims=True)
+    shifted -= shifted.sum(-1, keepdims=True) * (1 / clips.shape[-1])
     centred = reals(shifted)
-    spread = norm(centred) * clips.shape[-1] ** -0.5
-    return like(centred / library(clips).where(spread == 0, math.inf, spread), clips)
+    return like(centred * scale_to(centred, clips.shape[-1] ** 0.5), clips)
 
 
 def check_window(window: int) -> None:
@@ -55,7 +54,7 @@ def stft(clips: Array, window: int, hop: int) -> Array:
     iq, numbers = is_complex(clips), reals(clips)
     taper = _taper(window, iq, library(clips), numbers.dtype, clips.device)
     spectra = fourier(like(windows(numbers, window * (1 + iq), hop * (1 + iq)) * taper, clips))
-    if not iq and is_traced():  # other runtimes leave rounding in the two real bins, which would flip ±π
+    if not iq and isinstance(clips, Tensor) and is_traced():  # other runtimes leave rounding in the two real bins, which would flip ±π
         place = torch.arange(window + 2, device=clips.device)
         return like(reals(spectra) * ((place != 1) & (place != window + 1)), spectra)
     return spectra
@@ -72,7 +71,8 @@ def noise_floor(magnitudes: Array) -> Array:
     ordered = ascending(magnitudes[..., 1:-1])
     below, middle, above = ordered[..., half - 2], ordered[..., half - 1], ordered[..., half]
     zero, nyquist = magnitudes[..., 0], magnitudes[..., -1]
-    other = middle.clip(xp.minimum(zero, nyquist), xp.maximum(zero, nyquist)).clip(below, above)
+    other = xp.maximum(xp.minimum(zero, nyquist), xp.minimum(xp.maximum(zero, nyquist), middle))
+    other = xp.maximum(below, xp.minimum(above, other))
     return ((middle + other) * 0.5)[..., None]
 
 

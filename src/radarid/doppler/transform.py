@@ -36,7 +36,8 @@ def complex_log_spectrum(
     kept = slice(first, first + bins) if is_complex(clips) else slice(bins // 2 + 1)
     magnitudes = magnitude(spectra)
     level = regularised_log(magnitudes[..., kept], noise_floor(magnitudes) if regularise else 0.0)
-    angle = phase(spectra, kept) * phase_weight if phase_weight else library(clips).zeros_like(level)
+    angle = phase(spectra, kept) if phase_weight else library(clips).zeros_like(level)
+    angle *= phase_weight
     features = magnitude(fourier(joined(level, angle).mT))
     if is_complex(clips):
         return features
@@ -109,7 +110,7 @@ class ComplexLogSpectrum(nn.Module):
 
     def forward(self, clips: Tensor) -> Tensor:
         shape = (*clips.shape[:-1], self.bins, self.frames(clips.shape[-1]))
-        if is_plain_cpu(clips) and 0 < math.prod(shape) <= FEW_FEATURES:
+        if is_plain_cpu(clips) and 0 < math.prod(shape) * (1 + clips.is_complex()) <= FEW_FEATURES:
             with np.errstate(all="ignore"):  # NaN in, NaN out
                 few = as_float(clips).numpy(force=True).reshape(-1, clips.shape[-1])
                 return torch.from_numpy(complex_log_spectrum(few, *self._settings()).reshape(shape))
