@@ -1,5 +1,6 @@
 """Run a function over a batch in cache-sized pieces, one piece per core."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable
@@ -77,6 +78,13 @@ def on_all_cores(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     return list(_pool(workers).map(run, items))
 
 
+def _even_rows(count: int, rows: int) -> int:
+    """The size of equal pieces of at most `rows`, as many for each core, unless they would be tiny."""
+    cores = torch.get_num_threads()
+    pieces = math.ceil(count / (rows * cores)) * cores
+    return max(math.ceil(count / pieces), rows // 4)
+
+
 def map_chunks(function: Callable[[Tensor], Tensor], batch: Tensor, rows: int) -> Tensor:
     """`function(batch)`, for a function that treats rows apart. A CPU core takes `rows` at a time."""
     if not is_traced() and batch.shape[0] == 0:  # an FFT of nothing raises
@@ -91,10 +99,10 @@ def map_chunks(function: Callable[[Tensor], Tensor], batch: Tensor, rows: int) -
         with torch.inference_mode():  # its tensors are quicker, and leave as arrays, so callers never meet one
             return function(chunk).numpy(force=True)
 
-    if batch.shape[0] <= rows:
+    rows = _even_rows(len(batch), rows)
+    if len(batch) <= rows:
         return torch.from_numpy(values(batch))
     batch, lock, results = batch.detach(), threading.Lock(), list[np.ndarray]()
-    rows = -(-len(batch) // -(-len(batch) // rows))  # equal pieces
 
     def run(start: int) -> None:
         piece = values(batch[start : start + rows])

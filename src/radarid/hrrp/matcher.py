@@ -12,9 +12,8 @@ from radarid.chunks import map_chunks
 from radarid.errors import InputError
 from radarid.hrrp import subspace
 from radarid.hrrp.profiles import unit_energy
-from radarid.kernels import can_fuse
 
-CHUNK_VALUES = 520_000  # of frames, for one CPU core at a time
+CHUNK_VALUES = 1_050_000  # of frames, for one CPU core at a time
 WORKING_VALUES = {"cpu": 1 << 20}  # the most cosines to hold at once; other devices take 128 times as many
 
 
@@ -86,8 +85,8 @@ class SubspaceMatcher(Fitted):
             terms = subspace.cost_terms(angles, values.to(angles) * kept[:, None, None, :rank], self.metric)
             return subspace.cheapest(terms.transpose(1, 2))
 
-        held = signal.shape[: 2 if can_fuse(signal) else 3].numel()  # the kernel sums the cosines as it goes
-        step = max(1, working_values(frames.device) // (rank * max(bins, held)))
+        held = signal.shape[: 3 if subspace.holds_every_cosine(signal) else 2].numel()
+        step = max(1, working_values(frames.device) // (rank * max(bins // 8, held)))
         parts = zip(self.vectors[:rank].split(step, 1), self.values[:, :rank].split(step), strict=True)
         return torch.cat([against(*part) for part in parts], 1).masked_fill(~kept[:, :1, None], torch.nan)
 

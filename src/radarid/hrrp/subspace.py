@@ -7,6 +7,8 @@ from radarid.chunks import is_traced
 from radarid.kernels import MAX_GRAM, can_fuse
 from radarid.linalg import eigh_descending
 
+BAND_VECTORS = 600  # of the library, that make an efficient matrix product
+
 
 def _eigh(gram: Tensor) -> tuple[Tensor, Tensor]:
     """Eigenpairs whose first derivatives stay finite at repeated eigenvalues, where torch's are NaN."""
@@ -66,17 +68,38 @@ def signal_subspace(frames: Tensor, energy: float, most: Tensor | None) -> tuple
     return basis(frames, vectors, kept), kept
 
 
+def _captured_in_bands(signals: Tensor, counts: Tensor, vectors: Tensor) -> Tensor:
+    """A frame's work grows with its K². So leave the padding out, and drop each frame once its K is passed."""
+    rank, targets = vectors.shape[:2]
+    counts, order = counts.repeat_interleave(signals.shape[1]).sort(descending=True)
+    owners = order.repeat_interleave(counts)
+    places = torch.arange(len(owners)) - (counts.cumsum(0) - counts).repeat_interleave(counts)
+    rows = signals.flatten(0, 1)[owners, places]
+    ranks_at_once, bands = max(2, BAND_VECTORS // targets), []
+    for start in range(0, rank, ranks_at_once):
+        live = int(counts[counts > start].sum())
+        squares = (rows[:live] @ vectors[start : start + ranks_at_once].flatten(0, 1).T).square_()
+        bands.append(squares.new_zeros(len(counts), squares.shape[1]).index_add_(0, owners[:live], squares))
+    return torch.cat(bands, 1).view(*signals.shape[:2], rank, targets).mT
+
+
+def holds_every_cosine(signals: Tensor) -> bool:
+    """Whether `captured` has to form all its products at once, rather than sum them as it goes."""
+    return not (can_fuse(signals) or (signals.is_cpu and not is_traced()))
+
+
 def captured(signals: Tensor, kept: Tensor, vectors: Tensor) -> Tensor:
     """‖U_Kᵀ·u‖² (batch, shifts, targets, rank) of a library's `vectors` (rank, targets, bins), up to rank K.
 
     `signals` (batch, shifts, width, bins) and `kept` (batch, width) are those of `signal_subspace`.
     """
-    if can_fuse(signals):
-        from radarid.kernels import subspace
+    if holds_every_cosine(signals):
+        return (signals @ vectors.flatten(0, 1).T).square().sum(2).unflatten(-1, (len(vectors), -1)).mT
+    if signals.is_cpu:
+        return _captured_in_bands(signals, kept.sum(1), vectors)
+    from radarid.kernels import subspace
 
-        return subspace.captured(signals, kept.sum(1), vectors)
-    cosines = signals @ vectors.flatten(0, 1).T
-    return cosines.square().sum(2).unflatten(-1, (len(vectors), -1)).mT
+    return subspace.captured(signals, kept.sum(1), vectors)
 
 
 def angles(squared_cosines: Tensor) -> Tensor:
