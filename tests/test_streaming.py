@@ -9,6 +9,7 @@ import radarid
 from radarid import InputError
 from radarid.doppler import Event, Evidence, Stream, evidence
 from radarid.doppler.clipper import Clipper
+from radarid.doppler.conditioning import surely_usable, usable
 from radarid.doppler.evidence import verdict_bias
 
 
@@ -37,6 +38,23 @@ def test_silence_and_nan_stay_in_their_own_clips_through_the_filter():
     samples = hum("bird", 0, 1, 10_000) + 5
     samples[1000:2000], samples[4700] = 0, np.nan
     assert (clips_of(samples, 10_000) == 0).all(1).nonzero().flatten().tolist() == [2, 3, 9]
+
+
+@pytest.mark.parametrize("rate", [10_000, 20_000, 44_100])
+def test_a_burst_reaches_no_further_than_the_filter_however_loud(rate):
+    samples = hum("bird", 0, 1, rate)
+    quiet = clips_of(samples, rate)
+    samples[rate // 2 + 20 : rate // 2 + 60] *= 1e6
+    far = [*range(9), *range(12, 20)]
+    torch.testing.assert_close(clips_of(samples, rate)[far], quiet[far], atol=1e-2 * float(quiet.std()), rtol=0)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(st.integers(16, 300), st.integers(0, 600), st.integers(1, 45))
+def test_the_quick_proof_never_passes_a_clip_that_is_unusable(samples, start, silent):
+    signal = torch.randn(900)
+    signal[start : start + silent] = 0
+    assert usable(signal.unfold(0, samples, 1)).all() or not surely_usable(signal.numpy(), samples)
 
 
 def test_a_slow_file_is_refused():

@@ -1,7 +1,7 @@
 """`radarid predict`."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import groupby
@@ -58,13 +58,13 @@ def _tables(config: Config, headers: Mapping[str, str], sources: Sequence[Path])
         yield tables
 
 
-def _label_recordings(config: Config, model: DopplerModel, names: Mapping[Path, str], files: Sequence[Path]) -> Lines:
-    rows, sources = (
-        ClipRows(model, config.decision.event_s),
-        (partial(open_recording, file, config.data) for file in files),
-    )
+def _label_recordings(
+    config: Config, model: DopplerModel, rows: ClipRows, names: Mapping[Path, str], files: Sequence[Path]
+) -> Lines:
+    sources = (partial(open_recording, file, config.data) for file in files)
     for source, pieces in groupby(classify(model, sources, config.batch_size), lambda piece: piece.source):
-        name, evidence = names[files[source]], Evidence(rows.span, rows.bias)
+        name = names[files[source]]
+        evidence = Evidence(rows.span, rows.bias)
         for _, first, scores, probabilities, labels, error in pieces:
             if error:
                 yield ERROR, str(error)
@@ -76,8 +76,10 @@ def _label_recordings(config: Config, model: DopplerModel, names: Mapping[Path, 
             yield "events", rows.events(name, evidence)
 
 
-def _label_trajectories(config: Config, model: ProfileModel, names: Mapping[Path, str], files: Sequence[Path]) -> Lines:
-    rows, waiting, held = FrameRows(model), dict[str, list[Profiles]](), 0
+def _label_trajectories(
+    config: Config, model: ProfileModel, rows: FrameRows, names: Mapping[Path, str], files: Sequence[Path]
+) -> Lines:
+    waiting, held = dict[str, list[Profiles]](), 0
     for file in files:
         try:
             trajectory = open_profiles(file, config.data, config.radar.window)
@@ -105,7 +107,8 @@ def _label_pipe(config: Config, model: DopplerModel | ProfileModel) -> None:
             )
         if not config.given("data.raw_channels") and config.data.channel is None:
             config.data.raw_channels = 2 if model.iq else 1
-        rows, stream = ClipRows(model, config.decision.event_s), Stream(model, config.data.sample_rate)
+        rows = ClipRows(model, config.decision.event_s)
+        stream = Stream(model, config.data.sample_rate)
         chunks = raw_chunks(sys.stdin.buffer, config.data, model.iq)
         with _tables(config, {"": rows.headers[""]}, []) as tables:
             try:
@@ -127,11 +130,14 @@ def run(config: Config) -> int:
     if config.input == "-":
         _label_pipe(config, model)
         return 0
-    root, doppler = config.path("input"), isinstance(model, DopplerModel)
+    root = config.path("input")
+    doppler = isinstance(model, DopplerModel)
     found = files_under(root, is_data if doppler else ProfileFiles(config.data.polarisation))
     files = {file: "/".join(file.parts[len(root.parts) :]) or file.as_posix() for file in found}
     rows = ClipRows(model, config.decision.event_s) if doppler else FrameRows(model)
-    work, failures = partial(_label_recordings if doppler else _label_trajectories, config, model, files), 0
+    label_files: Callable[..., Lines] = _label_recordings if doppler else _label_trajectories
+    work = partial(label_files, config, model, rows, files)
+    failures = 0
     with _tables(config, rows.headers, found) as tables:
         for kind, text in over_files(work, found, device.type == "cpu"):
             if kind == ERROR:

@@ -18,21 +18,18 @@ class ClipRows:
     """Rows for clips, recordings and events."""
 
     def __init__(self, model: DopplerModel, event_s: float) -> None:
-        self.names, self.seconds = (
-            [cell(name) for name in [*model.classes, UNKNOWN]],
-            model.clip_samples / model.sample_rate,
-        )
-        self.span, self.numbers = (
-            max(1, round(event_s / self.seconds)),
-            ",%.7g" * len(model.classes) + ",%.4f" * len(model.classes),
-        )
+        self.names = [cell(name) for name in [*model.classes, UNKNOWN]]
+        self.seconds = model.clip_samples / model.sample_rate
+        self.span = max(1, round(event_s / self.seconds))
+        self.numbers = ",%.7g" * len(model.classes) + ",%.4f" * len(model.classes)
         columns = [f"{kind}_{name}" for kind in ("score", "p") for name in model.classes]
         self.headers = {
             "": row(["file", "start_s", "end_s", "label", *columns]),
             "recordings": row(["file", "seconds", "label", "agreement"]),
             "events": row(["file", "start_s", "end_s", "label"]),
         }
-        self.bias, self._times = model.calibration.verdict_bias.numpy(force=True), list[str]()
+        self.bias = model.calibration.verdict_bias.numpy(force=True)
+        self._times = list[str]()
 
     def _spans(self, first: int, count: int) -> list[str]:
         """Most files are short and start at 0, so their times are formatted once."""
@@ -45,7 +42,8 @@ class ClipRows:
 
     def clips(self, file: str, first: int, scores: np.ndarray, probabilities: np.ndarray, labels: np.ndarray) -> str:
         cells = np.empty((len(labels), 2 + 2 * scores.shape[1]), object)
-        cells[:, 0], cells[:, 1] = (self._spans(first, len(labels)), [self.names[label] for label in labels.tolist()])
+        cells[:, 0] = self._spans(first, len(labels))
+        cells[:, 1] = [self.names[label] for label in labels.tolist()]
         cells[:, 2 : 2 + scores.shape[1]], cells[:, 2 + scores.shape[1] :] = scores, probabilities
         start = cell(file).replace("%", "%%") + ",%s,%s"
         full, blank = start + self.numbers + "\n", start + ",%.0s" * 2 * scores.shape[1] + "\n"
@@ -68,7 +66,8 @@ class FrameRows:
     """Rows for frames, and for whole trajectories."""
 
     def __init__(self, model: ProfileModel) -> None:
-        self.model, self.names = model, [*model.classes, UNKNOWN]
+        self.model = model
+        self.names = [*model.classes, UNKNOWN]
         scores = [f"score_{name}" for name in model.classes]
         self.headers = {
             "": row(["file", "frame", "azimuth_deg", "label", "margin", *scores, "track_label", "reason"]),

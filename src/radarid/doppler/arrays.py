@@ -20,8 +20,8 @@ SMALL_FFT = 4096  # values, below which torch spends longer on planning than Num
 # Up to this many products, a DFT matrix costs less than a call to the FFT. Beyond it, OpenBLAS would also start
 # threads of its own, which fight torch's.
 SMALL_PRODUCT = 1 << 16
-_BITS = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
-_COMPLEX = {4: np.dtype(np.complex64), 8: np.dtype(np.complex128)}
+_BITS: dict[int, np.dtype] = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
+_COMPLEX: dict[int, np.dtype] = {4: np.dtype(np.complex64), 8: np.dtype(np.complex128)}
 
 
 def library(x: Array) -> Any:

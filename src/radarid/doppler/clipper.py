@@ -8,14 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from radarid.doppler.conditioning import usable
+from radarid.doppler.arrays import reals
+from radarid.doppler.conditioning import surely_usable, usable
 from radarid.errors import InputError
 
 # A Kaiser-windowed sinc: flat to 98% of the band, and 80 dB down from 102%. With its half-power point at the
 # band's edge, what folds back fills in what the filter takes, so white noise stays white at any ratio.
 HALF_WIDTH, BETA, CUTOFF = 128, 8.0, 1.003
 MAX_DECIMATION = 2000
-KERNEL_SIZE = 4_000_000
+BLOCK_MARGINS = 16
+SINGLE_RANGE = 1000  # of amplitudes within a push, up to which single precision will do
 
 
 @lru_cache(maxsize=64)
@@ -32,42 +34,63 @@ def rate_ratio(source_rate: float, rate: float) -> Fraction:
     return ratio
 
 
-@lru_cache(maxsize=8)
-def _polyphase(ratio: Fraction) -> tuple[Tensor, int, int]:
-    """A matrix (step + 2·margin, outputs) that resamples `step` inputs, given a `margin` on either side.
-
-    Taking many outputs at once makes the filter a matrix product, several times faster than a convolution.
-    """
-    margin = math.ceil(HALF_WIDTH / ratio)
-    repeats = max(1, min(48, KERNEL_SIZE // (3 * margin)) // ratio.numerator)
-    outputs, step = repeats * ratio.numerator, repeats * ratio.denominator
-    lag = np.arange(-margin, step + margin)[:, None] * float(ratio) - np.arange(outputs)
+@lru_cache(maxsize=16)
+def _response(outputs: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """The filter's gains (outputs,) from zero up to the new rate, and from minus that rate up to zero."""
+    lag = np.fft.fftfreq(2 * outputs, 1 / outputs)  # in halves of an output sample
     taper = np.i0(BETA * np.sqrt(np.maximum(0, 1 - (lag / HALF_WIDTH) ** 2))) * (np.abs(lag) < HALF_WIDTH)
-    taps = np.sinc(CUTOFF * lag) * taper
-    return torch.from_numpy((taps / taps.sum(0)).astype(np.float32)), step, margin
+    gains = np.fft.fft(np.sinc(CUTOFF * lag) * taper).real
+    above, below = torch.from_numpy(gains / gains[0]).to(dtype).chunk(2)
+    return above, below
+
+
+def _filtered(blocks: Tensor, outputs: int) -> np.ndarray:
+    """`blocks` (count, inputs) as (count, outputs), as if each went round in a circle."""
+    spectra = torch.fft.fft(blocks, norm="forward")
+    above, below = _response(outputs, spectra.dtype)
+    filtered = torch.fft.ifft(spectra[:, :outputs] * above + spectra[:, -outputs:] * below, norm="forward").numpy()
+    return filtered if blocks.is_complex() else filtered.real
 
 
 class Resampler:
-    """Lower the rate of a stream by `ratio`. The output has no delay, and both ends are held level."""
+    """Lower the rate of a stream by `ratio`. The output has no delay, and both ends are held level.
+
+    It filters overlapping blocks in the frequency domain. Lengths are counted in periods: `ratio.denominator`
+    inputs, which give `ratio.numerator` outputs.
+    """
 
     def __init__(self, ratio: Fraction) -> None:
-        self.kernel, self.step, self.margin = _polyphase(ratio)
+        self.outputs, self.inputs = ratio.numerator, ratio.denominator
+        self.margin = math.ceil(HALF_WIDTH / self.outputs)
         self.pending: np.ndarray | None = None
 
     def push(self, samples: np.ndarray, last: bool) -> np.ndarray:
         """The outputs that finite `samples` complete. After the `last` chunk, a few too many may follow."""
         if self.pending is None:
-            self.pending = samples[:1].repeat(self.margin)
-        signal = np.concatenate([self.pending, samples])
-        if last:
-            signal = np.concatenate([signal, signal[-1:].repeat(self.step + self.margin)])
-        rows = max(0, (len(signal) - 2 * self.margin) // self.step)
-        self.pending = signal[rows * self.step :].copy()
-        if not rows:
-            return signal[:0]
-        channels = torch.from_numpy(signal.view(np.float32)).view(len(signal), -1).T.contiguous()
-        outputs = channels.unfold(1, len(self.kernel), self.step).contiguous() @ self.kernel
-        return outputs.flatten(1).T.contiguous().numpy().reshape(-1).view(signal.dtype)
+            self.pending = samples[:1].repeat(self.margin * self.inputs)
+        held = len(self.pending) + len(samples)
+        ready = -(-held // self.inputs) - self.margin if last else held // self.inputs - 2 * self.margin
+        if ready <= 0:
+            self.pending = np.concatenate([self.pending, samples])
+            return samples[:0]
+        block = 1 << (min(ready + 2 * self.margin, BLOCK_MARGINS * self.margin) - 1).bit_length()
+        step = block - 2 * self.margin
+        filling = (-(-ready // step) * step + 2 * self.margin) * self.inputs - held
+        end = (samples if len(samples) else self.pending)[-1:]
+        signal = np.concatenate([self.pending, samples, end.repeat(max(0, filling))])
+        self.pending = signal[ready * self.inputs : held].copy()
+        blocks = torch.from_numpy(self._precise_enough(signal)).unfold(0, block * self.inputs, step * self.inputs)
+        edge = self.margin * self.outputs
+        kept = _filtered(blocks, block * self.outputs)[:, edge:-edge]
+        return kept.astype(signal.dtype).ravel()[: ready * self.outputs]
+
+    def _precise_enough(self, signal: np.ndarray) -> np.ndarray:
+        """An FFT spreads its rounding over a whole block, where that of a loud stretch could drown a faint one."""
+        size = self.margin * self.inputs
+        pieces = reals(signal[: len(signal) // size * size].reshape(-1, size))
+        spans = pieces.max(1).astype(float) - pieces.min(1)
+        drowned = (spans > 0) & (spans * SINGLE_RANGE < spans.max())
+        return signal.astype(np.result_type(signal, float)) if drowned.any() else signal
 
 
 class Clipper:
@@ -93,7 +116,7 @@ class Clipper:
         """The clips (count, clip_samples) that `chunk` (samples,) completes."""
         samples = self._without_offset(chunk)
         if self.resampler and (len(samples) or len(self.source)):
-            self.source = np.concatenate([self.source, samples])
+            self.source = np.concatenate([self.source, samples]) if len(self.source) else samples
             finite = np.isfinite(samples)
             samples = self.resampler.push(samples if finite.all() else np.where(finite, samples, 0), last)
         output = np.concatenate([self.output, samples]) if len(self.output) else samples
@@ -103,7 +126,7 @@ class Clipper:
         end = count * self.clip_samples
         clips, self.output = output[:end].reshape(count, self.clip_samples), output[end:]
         if self.resampler and count:
-            clips[~self._take_usable(count)] = 0
+            self._blank_unusable(clips)
         self.emitted += count
         return torch.from_numpy(clips)
 
@@ -116,9 +139,10 @@ class Clipper:
         with np.errstate(invalid="ignore", over="ignore"):
             return (chunk if self.offset is None else chunk - self.offset).astype(single, copy=False)
 
-    def _take_usable(self, count: int) -> np.ndarray:
-        starts = np.arange(self.emitted, self.emitted + count + 1) * self.span.numerator // self.span.denominator
+    def _blank_unusable(self, clips: np.ndarray) -> None:
+        starts = np.arange(self.emitted, self.emitted + len(clips) + 1) * self.span.numerator // self.span.denominator
         starts -= starts[0]
-        spans = np.lib.stride_tricks.sliding_window_view(self.source, int(self.span))[starts[:-1]]
+        if not surely_usable(self.source, int(self.span)):
+            spans = np.lib.stride_tricks.sliding_window_view(self.source, int(self.span))[starts[:-1]]
+            clips[~usable(torch.from_numpy(spans)).numpy()] = 0
         self.source = self.source[starts[-1] :]
-        return usable(torch.from_numpy(spans)).numpy()

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -86,9 +87,20 @@ class Conditioning:
         return centre_body(clips) if self.centre else clips
 
 
+def _parts(samples: int) -> int:
+    return min(8, max(1, samples // 16))
+
+
+def surely_usable(signal: np.ndarray, samples: int) -> bool:
+    """A quick proof that every clip of `samples` in `signal` is `usable`. A silent part would span four probes."""
+    probes = signal[:: max(1, samples // _parts(samples) // 4)]
+    same = probes[1:] == probes[:-1]
+    return not (same[:-2] & same[1:-1] & same[2:]).any() and bool(np.isfinite(signal).all())
+
+
 def usable(clips: Tensor) -> Tensor:
     """Which of `clips` (batch, samples) are finite throughout, and silent in none of their eighths."""
-    parts = min(8, max(1, clips.shape[-1] // 16))
+    parts = _parts(clips.shape[-1])
     pieces = clips[:, : clips.shape[-1] // parts * parts].unflatten(1, (parts, -1))
     steps = reals(pieces[..., 1:] - pieces[..., :-1]).abs().amax(-1)
     return (steps.amin(-1) > 0) & reals(clips).sum(-1).isfinite()

@@ -34,10 +34,10 @@ Run = tuple[int, int, int, InputError | None]  # a source, its first clip, how m
 def _batches(
     model: DopplerModel, sources: Iterable[Callable[[], Recording]], size: int, pin: bool
 ) -> Iterator[tuple[Tensor, list[Run]]]:
-    form, dtype = form_of(model), torch.complex64 if model.iq else torch.float32
+    form = form_of(model)
 
     def empty() -> tuple[Tensor, np.ndarray, list[Run], int]:
-        batch = torch.empty(size, model.clip_samples, dtype=dtype, pin_memory=pin)
+        batch = torch.empty(size, model.clip_samples, dtype=form.dtype, pin_memory=pin)
         return batch, batch.numpy(), [], 0
 
     batch, rows, runs, held = empty()
@@ -81,7 +81,7 @@ def classify(
     """Decisions on each of `sources`, in order. A source that fails gives a piece with its error."""
     device = model.calibration.scale.device
     numbers = BATCH_NUMBERS.get(device.type, BATCH_NUMBERS["cpu"])
-    size = batch_size or max(1, numbers // (model.clip_samples * (1 + model.iq)))
+    size = batch_size or form_of(model).clips_in(numbers)
     batches = _batches(model, sources, size, pin=device.type == "cuda")
     if device.type == "cpu":  # the model has every core already
         for clips, runs in batches:

@@ -23,7 +23,7 @@ BATCH_NUMBERS = 1 << 21
 
 
 def _no_moments(model: DopplerModel, device: torch.device | str = "cpu") -> Moments:
-    clip = torch.zeros(model.clip_samples, dtype=torch.complex64 if model.iq else torch.float32, device=device)
+    clip = torch.zeros(model.clip_samples, dtype=form_of(model).dtype, device=device)
     return Moments.zeros(len(model.classes), len(model.embed(clip)), isinstance(model.recipe, PooledRecipe), device)
 
 
@@ -60,7 +60,7 @@ class DopplerFit(Gatherer):
 
     def train_dataloader(self) -> Batches:
         data = self.share(self.data)
-        size = max(16, BATCH_NUMBERS // (self.model.clip_samples * (1 + self.model.iq)))
+        size = max(16, form_of(self.model).clips_in(BATCH_NUMBERS))
         total = sum(form_of(self.model).count(item.recording) for item in data)
         return self.in_step(self._batches(data, size), -(-total // size))
 

@@ -62,9 +62,9 @@ def draw_sample(data: Sequence[Labelled], classes: Sequence[str], form: ClipForm
     """Up to `most` good clips, evenly spaced through each class. It depends on nothing but the data."""
     lengths = [form.count(item.recording) for item in data]
     totals = [sum(n for n, item in zip(lengths, data, strict=True) if item.label == name) for name in classes]
-    quotas = _quotas(totals, min(most, MAX_NUMBERS // (form.clip_samples * (1 + form.iq))))
+    quotas = _quotas(totals, min(most, form.clips_in(MAX_NUMBERS)))
     wanted = [_evenly(total, quota) for total, quota in zip(totals, quotas, strict=True)]
-    clips = torch.empty(sum(quotas), form.clip_samples, dtype=torch.complex64 if form.iq else torch.float32)
+    clips = torch.empty(sum(quotas), form.clip_samples, dtype=form.dtype)
     labels, groups = list[int](), list[int]()
     passed = [0] * len(classes)
     numbers: dict[str, int] = {}

@@ -83,7 +83,7 @@ def named_arrays(contents: Contents, options: ReadOptions) -> dict[str, Array]:
 
 def _split(arrays: dict[str, Array]) -> list[Channel]:
     return [
-        Channel(key, array, int(np.argmax(array.shape)), index)
+        Channel(key, array, array.shape.index(max(array.shape)), index)
         for key, array in arrays.items()
         if max(array.shape, default=0) > MAX_CHANNELS
         for index in range(math.prod(array.shape) // max(array.shape))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from radarid.doppler.clipper import Clipper
@@ -18,6 +19,14 @@ class ClipFormat:
     sample_rate: float
     clip_samples: int
     iq: bool
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.complex64 if self.iq else torch.float32
+
+    def clips_in(self, numbers: int) -> int:
+        """How many clips, one at least, hold about this many real `numbers`."""
+        return max(1, numbers // (self.clip_samples * (1 + self.iq)))
 
     def clipper(self, recording: Recording) -> Clipper:
         """A clipper for `recording`, if that can be brought to this format."""

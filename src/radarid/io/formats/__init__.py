@@ -27,7 +27,7 @@ FORMATS = {suffix: module for module, suffixes in _SUFFIXES.items() for suffix i
 
 def format_of(path: Path) -> str | None:
     """The module that reads `path`, going by its suffix. MSTAR chips have a number for one."""
-    return "mstar" if re.fullmatch(r"\.\d{3,4}", path.suffix) else FORMATS.get(path.suffix.lower())
+    return FORMATS.get(path.suffix.lower()) or ("mstar" if re.fullmatch(r"\.\d{3,4}", path.suffix) else None)
 
 
 @contextmanager
