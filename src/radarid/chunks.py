@@ -79,9 +79,10 @@ def on_all_cores(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
 
 
 def _even_rows(count: int, rows: int) -> int:
-    """The size of equal pieces of at most `rows`, as many for each core, unless they would be tiny."""
+    """The size of equal pieces of about `rows`, as many for each core, unless they would be tiny."""
     cores = torch.get_num_threads()
-    pieces = math.ceil(count / (rows * cores)) * cores
+    most = rows * max(1, cores // 4)  # many threads queue for Python's lock, unless each op runs longer
+    pieces = math.ceil(count / (most * cores)) * cores
     return max(math.ceil(count / pieces), rows // 4)
 
 

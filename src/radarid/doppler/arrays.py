@@ -100,6 +100,8 @@ def fourier(x: Array) -> Array:
     """The FFT along the last axis: one-sided if `x` is real."""
     if isinstance(x, Tensor) and is_plain_cpu(x) and x.numel() <= SMALL_FFT:
         return torch.from_numpy(fourier(x.numpy()))
+    if isinstance(x, np.ndarray) and x.size > SMALL_FFT:
+        return fourier(torch.from_numpy(x)).numpy()
     if isinstance(x, np.ndarray) and x.size * x.shape[-1] <= SMALL_PRODUCT:
         numbers = reals(x)
         return (numbers @ _dft(numbers.shape[-1], is_complex(x), numbers.dtype)).view(_COMPLEX[numbers.itemsize])

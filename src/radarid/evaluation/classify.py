@@ -14,7 +14,7 @@ from radarid.io.clips import form_of
 from radarid.io.recording import Recording
 
 T = TypeVar("T")
-BATCH_NUMBERS = {"cpu": 1 << 21, "cuda": 1 << 24}
+CORE_NUMBERS, GPU_NUMBERS = 1 << 20, 1 << 24  # in a batch: for each core of a CPU, and for a GPU
 
 
 class Piece(NamedTuple):
@@ -80,7 +80,7 @@ def classify(
 ) -> Iterator[Piece]:
     """Decisions on each of `sources`, in order. A source that fails gives a piece with its error."""
     device = model.calibration.scale.device
-    numbers = BATCH_NUMBERS.get(device.type, BATCH_NUMBERS["cpu"])
+    numbers = GPU_NUMBERS if device.type == "cuda" else CORE_NUMBERS * max(2, torch.get_num_threads())
     size = batch_size or form_of(model).clips_in(numbers)
     batches = _batches(model, sources, size, pin=device.type == "cuda")
     if device.type == "cpu":  # the model has every core already
