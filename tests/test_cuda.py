@@ -120,6 +120,14 @@ def test_the_matcher_matches_the_cpu(shape, metric, either_path):
     torch.testing.assert_close(matcher.cuda()(frames.cuda()).cpu(), on_cpu, atol=1e-3, rtol=1e-3, equal_nan=True)
 
 
+def test_the_matcher_keeps_its_gradient_and_takes_very_many_frames():
+    matcher, frames = SubspaceMatcher().fit(torch.rand(3, 6, 16).double()), torch.rand(100_000, 4, 16).double()
+    assert torch.autograd.gradcheck(matcher.cuda(), frames[:2].cuda().requires_grad_())
+    torch.testing.assert_close(
+        matcher(frames.float().cuda())[-9:], matcher(frames[-9:].cuda()).float(), atol=1e-3, rtol=0
+    )
+
+
 def test_the_search_matches_the_cpu(either_path):
     model = radarid.load(DEMOS / "aircraft.ckpt")
     frames = (model.library.vectors[::40, :1] + 0.2 + 0.01 * torch.rand(1, 9, model.bins)).abs()

@@ -67,7 +67,7 @@ def in_bands(spectra: Tensor, bands: int, two_sided: bool) -> Tensor:
 
 
 class OverTime(NamedTuple):
-    """Statistics (batch, bins) of log(m + C) and of the phase. Those that no pooling asked for may be None."""
+    """Statistics (batch, bins) of log(m + C) and of the phase. Only those that a pooling asked for are set."""
 
     mean: Tensor
     peak: Any

@@ -10,13 +10,17 @@ from radarid.linalg import eigh_descending
 BAND_VECTORS = 600  # of the library, that make an efficient matrix product
 
 
-def _eigh(gram: Tensor) -> tuple[Tensor, Tensor]:
-    """Eigenpairs whose first derivatives stay finite at repeated eigenvalues, where torch's are NaN."""
+def _eigenpairs(gram: Tensor) -> tuple[Tensor, Tensor]:
     if can_fuse(gram, (torch.float32, torch.float64)) and gram.shape[-1] <= MAX_GRAM:
         from radarid.kernels import subspace
 
         return subspace.eigh_descending(gram)
-    values, vectors = eigh_descending(gram.detach())
+    return eigh_descending(gram)
+
+
+def _eigh(gram: Tensor) -> tuple[Tensor, Tensor]:
+    """Eigenpairs whose first derivatives stay finite at repeated eigenvalues, where torch's are NaN."""
+    values, vectors = _eigenpairs(gram.detach())
     if not gram.requires_grad:
         return values, vectors
     change = vectors.mT @ (gram - gram.detach()) @ vectors  # zero, but it carries the derivative

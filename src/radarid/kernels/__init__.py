@@ -17,6 +17,7 @@ from radarid.chunks import only_values_matter
 SINGLE = (torch.float32, torch.complex64)
 # Larger sizes overflow a GPU's registers, and go through torch's ops.
 MAX_WIDTH, MAX_FRAMES, MAX_GRAM = 1024, 64, 256
+MAX_SAMPLES = 1 << 17  # one program takes a whole clip, so a few very long ones would leave the GPU idle
 _spectrograms = ContextVar("spectrograms", default=True)
 
 
@@ -42,7 +43,9 @@ def can_fuse(x: Tensor, dtypes: tuple[torch.dtype, ...] = SINGLE) -> bool:
 
 def can_fuse_clips(clips: Tensor) -> bool:
     """The same, for the steps of a Doppler model."""
-    return clips.is_cuda and only_values_matter(clips) and _spectrograms.get() and can_fuse(clips)
+    if not (clips.is_cuda and only_values_matter(clips)):
+        return False
+    return _spectrograms.get() and clips.shape[-1] <= MAX_SAMPLES and can_fuse(clips)
 
 
 def can_fuse_frames(clips: Tensor, window: int) -> bool:
