@@ -46,6 +46,10 @@ def complex_log_spectrum(
     return picked(features.reshape(-1, features.shape[1] * frames), index).reshape(-1, bins, frames)
 
 
+def _are_few(clips: Tensor, features: int) -> bool:
+    return is_plain_cpu(clips) and 0 < features * (1 + clips.is_complex()) <= FEW_FEATURES
+
+
 def paper_window(sample_rate: float) -> int:
     """The power of two nearest to the paper's 2.67 ms, and 32 samples at least."""
     ideal = sample_rate * PAPER_WINDOW / PAPER_RATE
@@ -110,7 +114,7 @@ class ComplexLogSpectrum(nn.Module):
 
     def forward(self, clips: Tensor) -> Tensor:
         shape = (*clips.shape[:-1], self.bins, self.frames(clips.shape[-1]))
-        if is_plain_cpu(clips) and 0 < math.prod(shape) * (1 + clips.is_complex()) <= FEW_FEATURES:
+        if _are_few(clips, math.prod(shape)):
             with np.errstate(all="ignore"):  # NaN in, NaN out
                 few = as_float(clips).numpy(force=True).reshape(-1, clips.shape[-1])
                 return torch.from_numpy(complex_log_spectrum(few, *self._settings()).reshape(shape))
@@ -124,6 +128,8 @@ class ComplexLogSpectrum(nn.Module):
         batch = as_float(clips).reshape(-1, clips.shape[-1])
         matrix = matrix.detach().to(batch.real)
         with full_precision(batch):
+            if _are_few(batch, batch.shape[0] * size):
+                return self(clips).flatten(-2) @ matrix
             rows = map_chunks(lambda chunk: self._features(chunk, matrix), batch, self._rows(batch))
         return rows.reshape(*clips.shape[:-1], matrix.shape[1])
 
