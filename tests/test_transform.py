@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from radarid import InputError
 from radarid.chunks import map_chunks
 from radarid.doppler import SRA, ComplexLogSpectrum
-from radarid.doppler.spectrogram import noise_floor
+from radarid.doppler.arrays import NARROW, ascending
+from radarid.doppler.bank import POOLINGS, bank, blocks_for
+from radarid.doppler.spectrogram import noise_floor, normalise
 from radarid.doppler.transform import FEW_FEATURES, paper_bins, paper_window
 
 DOUBLES = [torch.float64, torch.complex128]
@@ -54,6 +56,20 @@ def test_the_median_of_half_a_real_spectrum_is_that_of_the_whole(quarter):
     half = torch.randint(0, 9, (500, 2 * quarter + 1)).double()
     whole = torch.cat([half, half[:, 1:-1]], 1)
     assert torch.equal(noise_floor(half)[:, 0], whole.quantile(0.5, 1))
+
+
+@pytest.mark.parametrize("width", range(1, NARROW + 2))
+def test_the_sorting_network_sorts_every_row_of_zeros_and_ones(width):
+    """Which proves that it sorts any row."""
+    planes = (torch.arange(1 << width) >> torch.arange(width).unsqueeze(1) & 1).float()
+    assert torch.equal(ascending(planes.T), planes.T.sort().values)
+
+
+@pytest.mark.parametrize("dtype", DOUBLES)
+def test_poolings_are_the_same_for_a_large_batch_as_for_one_clip(dtype):
+    clips, blocks = normalise(torch.randn(200, 200, dtype=dtype)), blocks_for([8, 12, 16, 32, 64], POOLINGS, 200)
+    for many, one in zip(bank(clips, blocks, 0.3), bank(clips[-1:].clone().requires_grad_(), blocks, 0.3), strict=True):
+        torch.testing.assert_close(many[-1:], one)
 
 
 @pytest.mark.parametrize("dtype", DOUBLES)

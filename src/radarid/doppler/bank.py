@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from radarid.chunks import constant
-from radarid.doppler.arrays import ascending, magnitude
+from radarid.doppler.arrays import ascending, laid_out, magnitude
 from radarid.doppler.spectrogram import noise_floor, phase, regularised_log, stft
 from radarid.kernels import can_fuse_frames
 
@@ -74,12 +74,12 @@ class OverTime(NamedTuple):
     variance: Any
     phase_variance: Any
     power: Any  # the mean of m²
-    strengths: Any  # (batch, frames): the norm of each frame's spectrum
+    strengths: Any  # (batch, frames): the sum of m² over each frame
 
 
-def _variance(x: Tensor, mean: Tensor) -> Tensor:
-    offsets = x - mean
-    return (offsets * offsets).mean(0)
+def _variance(x: Tensor) -> Tensor:
+    offsets = x - x.mean(1, keepdim=True)
+    return (offsets * offsets).mean(1)
 
 
 def over_time(clips: Tensor, window: int, poolings: Sequence[str]) -> OverTime:
@@ -90,18 +90,16 @@ def over_time(clips: Tensor, window: int, poolings: Sequence[str]) -> OverTime:
 
         return OverTime(*spectrogram.over_time(clips, window, hop, depth, "phase" in poolings))
     spectra = stft(clips, window, hop)
-    magnitudes = magnitude(spectra)
+    magnitudes = laid_out(magnitude(spectra))
     level = regularised_log(magnitudes, noise_floor(magnitudes) + depth)
-    level = level.transpose(0, 1).contiguous()  # with time first, each sum over it runs along whole rows
-    mean = level.mean(0)
-    angle = phase(spectra).transpose(0, 1).contiguous() if "phase" in poolings else None
+    squares = magnitudes.square() if "power" in poolings or "envelope" in poolings else magnitudes
     return OverTime(
-        mean,
-        level.amax(0) if "peak" in poolings else None,
-        _variance(level, mean) if "spread" in poolings or "phase" in poolings else None,
-        None if angle is None else _variance(angle, angle.mean(0)),
-        magnitudes.square().mean(1) if "power" in poolings else None,
-        torch.linalg.vector_norm(magnitudes, dim=-1) if "envelope" in poolings else None,
+        level.mean(1),
+        level.amax(1) if "peak" in poolings else None,
+        _variance(level) if "spread" in poolings or "phase" in poolings else None,
+        _variance(laid_out(phase(spectra))) if "phase" in poolings else None,
+        squares.mean(1) if "power" in poolings else None,
+        squares.sum(2) if "envelope" in poolings else None,
     )
 
 
@@ -124,7 +122,7 @@ def pool(clips: Tensor, window: int, poolings: Sequence[str], phase_weight: floa
             return in_bands(ascending(found.mean - math.log(DEPTH)).flip(-1), RANKS, False)
         if pooling == "envelope":  # frames by strength: how much comes in flashes, whenever they are
             places = _quantile_places(found.strengths.shape[-1], clips.device)
-            return (ascending(found.strengths).index_select(1, places).square() / window**2 + 0.01).log()
+            return (ascending(found.strengths).index_select(1, places) / window**2 + 0.01).log()
         if pooling == "power":  # Welch's spectrum: averaging before the logarithm keeps what is faint or brief
             return (in_bands(found.power, BANDS, iq) + DEPTH**2 * window).log() / 2
         if pooling in ("mean", "peak"):

@@ -15,6 +15,7 @@ from radarid.doppler.conditioning import Conditioning, usable
 from radarid.doppler.novelty import Novelty, outline
 from radarid.doppler.recipes import RECIPES, PooledRecipe, Recipe
 from radarid.doppler.spectrogram import chunk_rows
+from radarid.doppler.transform import PRODUCT_CHUNKS
 from radarid.errors import InputError
 
 
@@ -80,13 +81,16 @@ class DopplerModel(nn.Module):
             raise InputError(f"expected clips (..., {self.clip_samples}); got {tuple(clips.shape)}")
         batch = as_float(clips).reshape(-1, self.clip_samples)
         with full_precision(batch):
-            rows = map_chunks(function, batch, chunk_rows(batch))
+            rows = map_chunks(function, batch, chunk_rows(batch) * (1 if self._conditions else PRODUCT_CHUNKS))
         return rows.reshape(*clips.shape[:-1], rows.shape[-1])
 
-    def _conditioned(self, clips: Tensor) -> Tensor:
+    @property
+    def _conditions(self) -> bool:
         """The paper's transform normalises by itself, so that alone needs no pass of its own."""
-        needed = isinstance(self.recipe, PooledRecipe) or self.conditioning.roll_off or self.conditioning.centre
-        return self.conditioning(clips) if needed else clips
+        return isinstance(self.recipe, PooledRecipe) or self.conditioning.roll_off or self.conditioning.centre
+
+    def _conditioned(self, clips: Tensor) -> Tensor:
+        return self.conditioning(clips) if self._conditions else clips
 
     def score_conditioned(self, conditioned: Tensor) -> Tensor:
         """Scores of clips (batch, clip_samples) that have been through `conditioning`."""
@@ -113,7 +117,7 @@ class DopplerModel(nn.Module):
             ranking[:, positive] = torch.where(log_odds(logs, positive) > self.threshold, math.inf, -math.inf)
         known = valid
         if self.rejects_unknown:
-            known = valid & ~self.novelty(outline(self.conditioning(clips) if conditioned is clips else conditioned))
+            known = valid & ~self.novelty(outline(conditioned if self._conditions else self.conditioning(clips)))
         numbers = torch.cat([scores, logs.exp()], 1).masked_fill(~valid.unsqueeze(1), math.nan)
         return torch.cat([numbers, ranking.argmax(1).masked_fill(~known, -1).unsqueeze(1).to(numbers)], 1)
 

@@ -15,6 +15,7 @@ from radarid.errors import InputError
 from radarid.kernels import can_fuse, can_fuse_cadence, can_fuse_frames
 
 PAPER_WINDOW, PAPER_BINS, PAPER_RATE = 256, 201, 96_000
+PRODUCT_CHUNKS = 8
 FEW_FEATURES = 16_000  # up to which NumPy's quicker calls outweigh torch's quicker arithmetic
 
 
@@ -44,10 +45,6 @@ def complex_log_spectrum(
     frames = features.shape[-1]
     index = _mirror(window, bins, frames, library(clips), clips.device)
     return picked(features.reshape(-1, features.shape[1] * frames), index).reshape(-1, bins, frames)
-
-
-def _are_few(clips: Tensor, features: int) -> bool:
-    return is_plain_cpu(clips) and 0 < features * (1 + clips.is_complex()) <= FEW_FEATURES
 
 
 def paper_window(sample_rate: float) -> int:
@@ -114,7 +111,7 @@ class ComplexLogSpectrum(nn.Module):
 
     def forward(self, clips: Tensor) -> Tensor:
         shape = (*clips.shape[:-1], self.bins, self.frames(clips.shape[-1]))
-        if _are_few(clips, math.prod(shape)):
+        if is_plain_cpu(clips) and 0 < math.prod(shape) * (1 + clips.is_complex()) <= FEW_FEATURES:
             with np.errstate(all="ignore"):  # NaN in, NaN out
                 few = as_float(clips).numpy(force=True).reshape(-1, clips.shape[-1])
                 return torch.from_numpy(complex_log_spectrum(few, *self._settings()).reshape(shape))
@@ -128,9 +125,12 @@ class ComplexLogSpectrum(nn.Module):
         batch = as_float(clips).reshape(-1, clips.shape[-1])
         matrix = matrix.detach().to(batch.real)
         with full_precision(batch):
-            if _are_few(batch, batch.shape[0] * size):
-                return self(clips).flatten(-2) @ matrix
-            rows = map_chunks(lambda chunk: self._features(chunk, matrix), batch, self._rows(batch))
+            if can_fuse_frames(batch, self.window):
+                rows = map_chunks(lambda chunk: self._features(chunk, matrix), batch, self._rows(batch))
+            else:  # the product wants more rows at once than the transform does
+                rows = map_chunks(
+                    lambda chunk: self(chunk).flatten(1) @ matrix, batch, PRODUCT_CHUNKS * chunk_rows(batch)
+                )
         return rows.reshape(*clips.shape[:-1], matrix.shape[1])
 
     def extra_repr(self) -> str:

@@ -192,8 +192,7 @@ def over_time_kernel(
             phase_mean, phase_scatter = _take_in(phase_mean, phase_scatter, _phase(re, im), share)
         peak = tl.maximum(peak, level)  # past the last frame is silence, which is never above a frame
         energy += power
-        strength = tl.sqrt(row_sum(tl.where(kept < BINS, power, 0.0)))
-        tl.store(strengths + row * FRAMES + frame, strength, frame < FRAMES)
+        tl.store(strengths + row * FRAMES + frame, row_sum(tl.where(kept < BINS, power, 0.0)), frame < FRAMES)
     seen, target = (FRAMES - rows + ROWS - 1) // ROWS, by_bin + row * 5 * BINS + kept
     mean, variance = _join_rows(mean, scatter, seen, FRAMES)
     tl.store(target, mean, kept < BINS)
