@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from radarid import InputError
 from radarid.chunks import map_chunks
 from radarid.doppler import SRA, ComplexLogSpectrum
-from radarid.doppler.arrays import NARROW, ascending
 from radarid.doppler.bank import POOLINGS, bank, blocks_for
-from radarid.doppler.spectrogram import noise_floor, normalise
+from radarid.doppler.sorting import NARROW, ascending
+from radarid.doppler.spectrogram import noise_floor, normalise, phase
 from radarid.doppler.transform import FEW_FEATURES, paper_bins, paper_window
 
 DOUBLES = [torch.float64, torch.complex128]
@@ -56,6 +56,12 @@ def test_the_median_of_half_a_real_spectrum_is_that_of_the_whole(quarter):
     half = torch.randint(0, 9, (500, 2 * quarter + 1)).double()
     whole = torch.cat([half, half[:, 1:-1]], 1)
     assert torch.equal(noise_floor(half)[:, 0], whole.quantile(0.5, 1))
+
+
+def test_the_quick_phase_is_the_angle_all_round_the_circle():
+    circle = torch.polar(torch.logspace(-6, 6, 100_001), torch.linspace(-3.1415, 3.1415, 100_001))
+    z = torch.cat([circle, torch.tensor([0, 1, -1, 1j, -1j, complex(-1, -0.0)])])
+    assert (phase(z, magnitudes=z.abs()) - phase(z.cdouble())).abs().max() < 1e-6
 
 
 @pytest.mark.parametrize("width", range(1, NARROW + 2))

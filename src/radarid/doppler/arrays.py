@@ -13,15 +13,16 @@ import torch
 from torch import Tensor
 
 from radarid.chunks import is_plain_cpu
-from radarid.kernels import MAX_WIDTH, can_fuse_clips
+from radarid.constants import FLOOR
 
 Array = Any  # a tensor or a NumPy array. Each function gives back the kind that it was given
 SMALL_FFT = 4096  # values, below which torch spends longer on planning than NumPy on the whole FFT
 # Up to this many products, a DFT matrix costs less than a call to the FFT. Beyond it, OpenBLAS would also start
 # threads of its own, which fight torch's.
 SMALL_PRODUCT = 1 << 16
-NARROW, LARGE = 8, 1 << 16  # bins in a frame, and values in a batch, for which a sorting network pays
-_BITS: dict[int, np.dtype] = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
+# atan t = t·(a + Σ b / (t² + c)), fitted on [−1, 1] to within 2e-7: a, and each b and c.
+ARC_TANGENT = 0.237055126, ((0.393133725, 1.305953421), (2.076487304, 4.495434577))
+LARGE = 1 << 16  # values, from which several cheap passes beat one costly one
 _COMPLEX: dict[int, np.dtype] = {4: np.dtype(np.complex64), 8: np.dtype(np.complex128)}
 
 
@@ -114,44 +115,15 @@ def magnitude(z: Array) -> Array:
     return torch.from_numpy(np.abs(z.numpy())) if isinstance(z, Tensor) and is_plain_cpu(z) else abs(z)
 
 
-def laid_out(spectra: Tensor) -> Tensor:
-    """`spectra` (batch, frames, bins), stored so that a CPU's ops over either of the last axes run along long rows."""
-    if not is_plain_cpu(spectra) or spectra.numel() < LARGE:
-        return spectra
-    axis = 2 if spectra.shape[2] <= NARROW + 1 else 1
-    return spectra.movedim(axis, 0).contiguous().movedim(0, axis)
+def arc_tangent(y: Array, x: Array, radius: Array | None = None) -> Array:
+    """atan2(y, x). Knowing the `radius`, a CPU can do without the branches, in half the time.
 
-
-@lru_cache
-def _exchanges(count: int) -> list[tuple[int, int]]:
-    """The pairs of Batcher's odd-even merge sort."""
-    powers = [1 << bit for bit in range(count.bit_length())]
-    return [
-        (low, low + gap)
-        for run in powers
-        for gap in reversed(powers[: run.bit_length()])
-        for low in range(count - gap)
-        if low // (2 * run) == (low + gap) // (2 * run) and (low // gap + (gap < run)) % 2 == 0
-    ]
-
-
-def _sorted_bits(bits: np.ndarray) -> np.ndarray:
-    if bits.strides[-1] == bits.itemsize or bits.shape[-1] > NARROW:
-        bits = bits.copy("K")
-        bits.sort()
-        return bits
-    planes = list(np.moveaxis(bits, -1, 0))  # a sort spends longer on starting a short row than on sorting it
-    for low, high in _exchanges(len(planes)):
-        planes[low], planes[high] = np.minimum(planes[low], planes[high]), np.maximum(planes[low], planes[high])
-    return np.moveaxis(np.stack(planes), 0, -1)
-
-
-def ascending(x: Array) -> Array:
-    """Non-negative `x`, sorted along its last axis."""
-    if isinstance(x, np.ndarray):  # such floats order as their bits do, and integers sort faster
-        return _sorted_bits(x.view(_BITS[x.itemsize])).view(x.dtype)
-    if can_fuse_clips(x) and x.shape[-1] <= MAX_WIDTH:
-        from radarid.kernels import butterflies
-
-        return butterflies.ascending(x)
-    return torch.from_numpy(ascending(x.numpy())) if is_plain_cpu(x) else x.sort().values
+    The angle is ±(π/2 − 2·atan t) for t = x / (radius + |y|), which lies within ±1.
+    """
+    if radius is None or y.dtype != torch.float32 or not is_plain_cpu(y) or y.numel() < LARGE:
+        return library(y).atan2(y, x)
+    t = x / y.abs().add_(radius).add_(FLOOR)
+    slope, ((first, near), (second, far)) = ARC_TANGENT
+    angle, square = torch.add(t.new_tensor(math.pi / 2), t, alpha=-2 * slope), torch.addcmul(t.new_tensor(near), t, t)
+    angle.addcdiv_(t, square, value=-2 * first).addcdiv_(t, square.add_(far - near), value=-2 * second)
+    return angle.copysign_(y)

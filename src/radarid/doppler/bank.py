@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from radarid.chunks import constant
-from radarid.doppler.arrays import ascending, laid_out, magnitude
+from radarid.doppler.arrays import magnitude
+from radarid.doppler.sorting import ascending, laid_out
 from radarid.doppler.spectrogram import noise_floor, phase, regularised_log, stft
 from radarid.kernels import can_fuse_frames
 

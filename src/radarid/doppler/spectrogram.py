@@ -8,7 +8,19 @@ from torch import Tensor
 
 from radarid.chunks import constant, is_traced
 from radarid.constants import FLOOR
-from radarid.doppler.arrays import Array, ascending, fourier, is_complex, library, like, parts, reals, scale_to, windows
+from radarid.doppler.arrays import (
+    Array,
+    arc_tangent,
+    fourier,
+    is_complex,
+    library,
+    like,
+    parts,
+    reals,
+    scale_to,
+    windows,
+)
+from radarid.doppler.sorting import ascending
 from radarid.errors import InputError
 from radarid.kernels import can_fuse_clips
 
@@ -84,7 +96,10 @@ def regularised_log(magnitudes: Array, floor: Array | float) -> Array:
     return raised.log_() if isinstance(raised, Tensor) else library(raised).log(raised)
 
 
-def phase(z: Array, bins: slice = slice(None)) -> Array:
-    """The angle of `z[..., bins]` in (−π, π], with a finite gradient however small `z` is."""
+def phase(z: Array, bins: slice = slice(None), magnitudes: Array | None = None) -> Array:
+    """The angle of `z[..., bins]` in (−π, π], with a finite gradient however small `z` is.
+
+    Their `magnitudes`, if they are at hand, make it quicker.
+    """
     real, imaginary = parts(z, bins)
-    return library(z).atan2(imaginary + FLOOR**2, real + FLOOR)  # so that ±0 gives +π
+    return arc_tangent(imaginary + FLOOR**2, real + FLOOR, magnitudes)  # so that ±0 gives +π

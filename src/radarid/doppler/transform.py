@@ -28,18 +28,25 @@ def _mirror(window: int, bins: int, frames: int, xp: Any, device: Any) -> Any:
     return (abs(doppler) * frames + xp.where(conjugate, (frames - cadence) % frames, cadence)).flatten()
 
 
-def complex_log_spectrum(
-    clips: Array, window: int, hop: int, bins: int, phase_weight: float, regularise: bool
-) -> Array:
-    """|FFT over time of log(m + C) + j·w·θ| (eqs. 7 and 8): (batch, samples) to (batch, bins, frames)."""
+def complex_log(clips: Array, window: int, hop: int, bins: int, phase_weight: float, regularise: bool) -> Array:
+    """log(m + C) + j·w·θ (eq. 8): (batch, samples) to (batch, bins, frames). Real clips give the bins from 0 up."""
     spectra = stft(normalise(clips), window, hop)
     first = window // 2 - bins // 2
     kept = slice(first, first + bins) if is_complex(clips) else slice(bins // 2 + 1)
     magnitudes = magnitude(spectra)
-    level = regularised_log(magnitudes[..., kept], noise_floor(magnitudes) if regularise else 0.0)
-    angle = phase(spectra, kept) if phase_weight else library(clips).zeros_like(level)
+    floor = noise_floor(magnitudes) if regularise else 0.0
+    magnitudes = magnitudes[..., kept]
+    angle = phase(spectra, kept, magnitudes) if phase_weight else library(clips).zeros_like(magnitudes)
+    del spectra  # what follows can have its place in the cache
     angle *= phase_weight
-    features = magnitude(fourier(joined(level, angle).mT))
+    return joined(regularised_log(magnitudes, floor), angle).mT
+
+
+def complex_log_spectrum(
+    clips: Array, window: int, hop: int, bins: int, phase_weight: float, regularise: bool
+) -> Array:
+    """|FFT over time| of `complex_log` (eq. 7): (batch, samples) to (batch, bins, frames)."""
+    features = magnitude(fourier(complex_log(clips, window, hop, bins, phase_weight, regularise)))
     if is_complex(clips):
         return features
     frames = features.shape[-1]
