@@ -1,6 +1,5 @@
 """Clocks, peak memory, this machine's limits, and the table that shows them."""
 
-import os
 import platform
 import re
 import subprocess
@@ -107,6 +106,6 @@ def row(work, times, bound=None, memory_mb=None):
 
 
 def machine(device):
-    name = torch.cuda.get_device_name() if device == "cuda" else f"{platform.machine()}, {os.cpu_count()} cores"
+    name = torch.cuda.get_device_name() if device == "cuda" else f"{platform.machine()}, {torch.get_num_threads()} threads"
     bandwidth, arithmetic = peaks(device)
     return f"{name}; torch {torch.__version__}; {bandwidth / 1e9:.0f} GB/s; {arithmetic / 1e9:.0f} GFLOP/s"
