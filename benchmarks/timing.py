@@ -106,6 +106,8 @@ def row(work, times, bound=None, memory_mb=None):
 
 
 def machine(device):
-    name = torch.cuda.get_device_name() if device == "cuda" else f"{platform.machine()}, {torch.get_num_threads()} threads"
+    name = (
+        torch.cuda.get_device_name() if device == "cuda" else f"{platform.machine()}, {torch.get_num_threads()} threads"
+    )
     bandwidth, arithmetic = peaks(device)
     return f"{name}; torch {torch.__version__}; {bandwidth / 1e9:.0f} GB/s; {arithmetic / 1e9:.0f} GFLOP/s"

@@ -18,7 +18,7 @@ class ClipRows:
     """Rows for clips, recordings and events."""
 
     def __init__(self, model: DopplerModel, event_s: float) -> None:
-        self.names = [cell(name) for name in [*model.classes, UNKNOWN]]
+        self.names = np.array([cell(name) for name in [*model.classes, UNKNOWN]], object)
         self.seconds = model.clip_samples / model.sample_rate
         self.span = max(1, round(event_s / self.seconds))
         self.numbers = ",%.7g" * len(model.classes) + ",%.4f" * len(model.classes)
@@ -43,7 +43,7 @@ class ClipRows:
     def clips(self, file: str, first: int, scores: np.ndarray, probabilities: np.ndarray, labels: np.ndarray) -> str:
         cells = np.empty((len(labels), 2 + 2 * scores.shape[1]), object)
         cells[:, 0] = self._spans(first, len(labels))
-        cells[:, 1] = [self.names[label] for label in labels.tolist()]
+        cells[:, 1] = self.names[labels]
         cells[:, 2 : 2 + scores.shape[1]], cells[:, 2 + scores.shape[1] :] = scores, probabilities
         start = cell(file).replace("%", "%%") + ",%s,%s"
         full, blank = start + self.numbers + "\n", start + ",%.0s" * 2 * scores.shape[1] + "\n"

@@ -32,15 +32,17 @@ def _do(group: list[Path]) -> list[Any]:
 
 def _size(file: Path) -> int:
     try:
-        return file.with_suffix(".sigmf-data" if file.suffix == ".sigmf-meta" else file.suffix).stat().st_size
+        return (file.with_suffix(".sigmf-data") if file.suffix == ".sigmf-meta" else file).stat().st_size
     except OSError:  # reading it will say what is wrong
         return 0
 
 
-def _groups(files: Sequence[Path], sizes: Sequence[int]) -> Iterator[list[Path]]:
+def _groups(files: Sequence[Path], sizes: Sequence[int], cores: int) -> Iterator[list[Path]]:
+    """Groups shrink towards the end, so that all cores finish together."""
     group, held = list[Path](), 0
-    for file, size in zip(files, sizes, strict=True):
-        if group and (len(group) == GROUP_FILES or held + size > GROUP_BYTES):
+    for done, (file, size) in enumerate(zip(files, sizes, strict=True)):
+        most = min(GROUP_FILES, max(GROUP_FILES // 8, (len(files) - done) // cores))
+        if group and (len(group) >= most or held + size > GROUP_BYTES):
             yield group
             group, held = [], 0
         group.append(file)
@@ -56,7 +58,8 @@ def over_files(work: Callable[[Sequence[Path]], Iterator[T]], files: Sequence[Pa
     if not (on_cpu and many_small and cores > 1 and sys.platform == "linux"):  # only there is forking safe
         yield from work(files)
         return
-    _work, groups = work, list(_groups(files, sizes))
+    _work = work
+    groups = list(_groups(files, sizes, cores))
     with warnings.catch_warnings(action="ignore"):  # about forking beside idle threads, which workers don't use
         pool = ProcessPoolExecutor(min(cores, len(groups)), multiprocessing.get_context("fork"), _start_worker)
         ahead = deque(pool.submit(_do, group) for group in groups[: 2 * cores])

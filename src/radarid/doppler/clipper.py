@@ -104,7 +104,7 @@ class Clipper:
         ratio = rate_ratio(source_rate, rate)
         self.clip_samples, self.span = clip_samples, clip_samples / ratio
         self.resampler = None if ratio == 1 else Resampler(ratio)
-        self.offset: np.ndarray | None = None
+        self.offset: np.number | None = None
         self.source = self.output = np.empty(0, np.float32)  # what is not yet part of a clip
         self.emitted = 0
 
@@ -135,7 +135,7 @@ class Clipper:
         single = np.complex64 if np.iscomplexobj(chunk) else np.float32
         chunk = chunk.astype(np.result_type(chunk, single), copy=False)
         if self.offset is None and len(chunk):
-            self.offset = np.where(np.isfinite(chunk[0]), chunk[0], 0)
+            self.offset = chunk[0] if np.isfinite(chunk[0]) else chunk.dtype.type(0)
         with np.errstate(invalid="ignore", over="ignore"):
             return (chunk if self.offset is None else chunk - self.offset).astype(single, copy=False)
 

@@ -64,7 +64,7 @@ class Evidence:
         probabilities, labels = np.asarray(probabilities), np.asarray(labels)
         self._waiting.append((probabilities, labels))
         self._counts.update(labels.tolist())
-        self._silent += int(np.isnan(probabilities[:, 0]).sum())
+        self._silent += int(np.count_nonzero(np.isnan(probabilities[:, 0])))
         self.clips += len(labels)
         if self.clips - self._folded > BATCH or len(self._waiting) > BATCH:
             self._fold()

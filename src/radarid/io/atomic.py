@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from radarid.errors import InputError
@@ -21,9 +21,11 @@ def check_writable(path: Path) -> None:
 def check_not_among(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
     """Refuse to write over a file that is being read."""
     existing = {(stat.st_dev, stat.st_ino): path for path in outputs if path.exists() for stat in [path.stat()]}
-    for stat in (path.stat() for path in inputs if existing and path.exists()):
-        if path := existing.get((stat.st_dev, stat.st_ino)):
-            raise InputError(f"{path}: is one of the inputs, so it won't be overwritten")
+    for source in inputs if existing else []:
+        with suppress(OSError):  # reading it will say what is wrong
+            stat = source.stat()
+            if path := existing.get((stat.st_dev, stat.st_ino)):
+                raise InputError(f"{path}: is one of the inputs, so it won't be overwritten")
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,7 @@ class Contents:
         return ", ".join(shown) + (", …" if len(self.arrays) > 12 else "") or "no numbers"
 
 
+@lru_cache(maxsize=1024)
 def words(name: str) -> str:
     """`name` in lower case with underscores: "Time (µs)" and "TIME_us" are the same."""
     return "_".join(re.findall(r"[^\W_]+", re.sub("[µμ]", "u", name.lower())))
@@ -72,7 +74,7 @@ def words(name: str) -> str:
 
 def leaf(key: str) -> str:
     """The last part of a nested name such as "capture.radar.fs"."""
-    return re.split(r"[./]", key)[-1]
+    return key.rpartition(".")[2].rpartition("/")[2]
 
 
 def flattened(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
