@@ -64,6 +64,14 @@ def test_the_quick_phase_is_the_angle_all_round_the_circle():
     assert (phase(z, magnitudes=z.abs()) - phase(z.cdouble())).abs().max() < 1e-6
 
 
+@pytest.mark.parametrize("dtype", SINGLES)
+def test_every_chunk_of_a_large_batch_is_right_at_any_gain_and_in_silence(dtype):
+    clips = (torch.randn(150, 4800, dtype=dtype) + 2) * torch.logspace(-12, 12, 150).unsqueeze(1)
+    clips[-1] = 0
+    exact = ComplexLogSpectrum()(clips.to(torch.promote_types(dtype, torch.float64)).requires_grad_())
+    assert (ComplexLogSpectrum()(clips) - exact).abs().flatten(1).quantile(0.95, 1).max() < 1e-3
+
+
 @pytest.mark.parametrize("width", range(1, NARROW + 2))
 def test_the_sorting_network_sorts_every_row_of_zeros_and_ones(width):
     """Which proves that it sorts any row."""

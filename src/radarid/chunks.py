@@ -86,8 +86,16 @@ def _even_rows(count: int, rows: int) -> int:
     return max(math.ceil(count / pieces), rows // 4)
 
 
-def map_chunks(function: Callable[[Tensor], Tensor], batch: Tensor, rows: int) -> Tensor:
-    """`function(batch)`, for a function that treats rows apart. A CPU core takes `rows` at a time."""
+def map_chunks(
+    function: Callable[[Tensor], Tensor],
+    batch: Tensor,
+    rows: int,
+    into: Callable[[Tensor, np.ndarray], Any] | None = None,
+) -> Tensor:
+    """`function(batch)`, for a function that treats rows apart. A CPU core takes `rows` at a time.
+
+    `into` does the same as `function`, but writes to the array that it is given, which saves a copy.
+    """
     if not is_traced() and batch.shape[0] == 0:  # an FFT of nothing raises
         return function(batch.new_zeros(1, *batch.shape[1:]))[:0]
     if not only_values_matter(batch):
@@ -106,6 +114,10 @@ def map_chunks(function: Callable[[Tensor], Tensor], batch: Tensor, rows: int) -
     batch, lock, results = batch.detach(), threading.Lock(), list[np.ndarray]()
 
     def run(start: int) -> None:
+        if into and results:
+            with torch.inference_mode():
+                into(batch[start : start + rows], results[0][start : start + rows])
+            return
         piece = values(batch[start : start + rows])
         with lock:
             if not results:  # NumPy asks for huge pages, which are much cheaper to touch

@@ -120,8 +120,10 @@ def arc_tangent(y: Array, x: Array, radius: Array | None = None) -> Array:
 
     The angle is ±(π/2 − 2·atan t) for t = x / (radius + |y|), which lies within ±1.
     """
+    if isinstance(y, np.ndarray):
+        return np.atan2(y, x)
     if radius is None or y.dtype != torch.float32 or not is_plain_cpu(y) or y.numel() < LARGE:
-        return library(y).atan2(y, x)
+        return torch.atan2(y, x)
     t = x / y.abs().add_(radius).add_(FLOOR)
     slope, ((first, near), (second, far)) = ARC_TANGENT
     angle, square = torch.add(t.new_tensor(math.pi / 2), t, alpha=-2 * slope), torch.addcmul(t.new_tensor(near), t, t)

@@ -32,16 +32,21 @@ def chunk_rows(clips: Tensor) -> int:
     return max(1, CHUNK_SAMPLES // (clips.shape[-1] * (2 if clips.is_complex() else 1)))
 
 
+def centre(clips: Array) -> tuple[Array, Array]:
+    """`clips` (..., samples) less their mean, and the gain (..., 1) that would then give them unit mean power."""
+    shifted = clips - clips[..., :1]  # exact for a constant, where the mean alone leaves rounding
+    shifted -= shifted.sum(-1, keepdims=True) * (1 / clips.shape[-1])
+    return shifted, scale_to(reals(shifted), clips.shape[-1] ** 0.5)
+
+
 def normalise(clips: Array) -> Array:
     """`clips` (..., samples) with zero mean and unit mean power. A constant clip becomes zeros."""
     if isinstance(clips, Tensor) and can_fuse_clips(clips):
         from radarid.kernels import spectrogram
 
         return spectrogram.normalise(clips)
-    shifted = clips - clips[..., :1]  # exact for a constant, where the mean alone leaves rounding
-    shifted -= shifted.sum(-1, keepdims=True) * (1 / clips.shape[-1])
-    centred = reals(shifted)
-    return like(centred * scale_to(centred, clips.shape[-1] ** 0.5), clips)
+    centred, gain = centre(clips)
+    return like(reals(centred) * gain, clips)
 
 
 def check_window(window: int) -> None:
@@ -58,13 +63,18 @@ def _taper(window: int, iq: bool, xp: Any, dtype: Any, device: Any) -> Any:
     return hann * (1 - 2 * (n % 2)) if iq else hann
 
 
-def stft(clips: Array, window: int, hop: int) -> Array:
+def stft(clips: Array, window: int, hop: int, normalised: bool = False) -> Array:
     """Spectra (..., frames, bins) of Hann-windowed frames of `clips` (..., samples), without padding.
 
     Complex clips give bins −window/2 to window/2 − 1. Real ones give bins 0 to window/2.
+    With `normalised`, they are those of `normalise(clips)`, whose gain then rides on the window for free.
     """
-    iq, numbers = is_complex(clips), reals(clips)
+    iq = is_complex(clips)
+    clips, gain = centre(clips) if normalised else (clips, None)
+    numbers = reals(clips)
     taper = _taper(window, iq, library(clips), numbers.dtype, clips.device)
+    if gain is not None:
+        taper = gain[..., None] * taper
     spectra = fourier(like(windows(numbers, window * (1 + iq), hop * (1 + iq)) * taper, clips))
     if (
         not iq and isinstance(clips, Tensor) and is_traced()

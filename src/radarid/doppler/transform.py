@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from radarid.buffers import as_float, full_precision
 from radarid.chunks import constant, is_plain_cpu, map_chunks
 from radarid.doppler.arrays import Array, fourier, is_complex, joined, library, magnitude, picked
-from radarid.doppler.spectrogram import check_window, chunk_rows, noise_floor, normalise, phase, regularised_log, stft
+from radarid.doppler.spectrogram import check_window, chunk_rows, noise_floor, phase, regularised_log, stft
 from radarid.errors import InputError
 from radarid.kernels import can_fuse, can_fuse_cadence, can_fuse_frames
 
@@ -30,7 +30,7 @@ def _mirror(window: int, bins: int, frames: int, xp: Any, device: Any) -> Any:
 
 def complex_log(clips: Array, window: int, hop: int, bins: int, phase_weight: float, regularise: bool) -> Array:
     """log(m + C) + j·w·θ (eq. 8): (batch, samples) to (batch, bins, frames). Real clips give the bins from 0 up."""
-    spectra = stft(normalise(clips), window, hop)
+    spectra = stft(clips, window, hop, normalised=True)
     first = window // 2 - bins // 2
     kept = slice(first, first + bins) if is_complex(clips) else slice(bins // 2 + 1)
     magnitudes = magnitude(spectra)
@@ -113,6 +113,9 @@ class ComplexLogSpectrum(nn.Module):
             features = complex_log_spectrum(clips, *self._settings())
         return features if matrix is None else features.flatten(1) @ matrix
 
+    def _features_into(self, clips: Tensor, features: np.ndarray) -> None:
+        np.abs(fourier(complex_log(clips, *self._settings())).numpy(), out=features)
+
     def _rows(self, clips: Tensor) -> int:
         return chunk_rows(clips) * (4 if can_fuse_frames(clips, self.window) else 1)  # kernels hold far less
 
@@ -123,7 +126,8 @@ class ComplexLogSpectrum(nn.Module):
                 few = as_float(clips).numpy(force=True).reshape(-1, clips.shape[-1])
                 return torch.from_numpy(complex_log_spectrum(few, *self._settings()).reshape(shape))
         batch = as_float(clips).reshape(-1, clips.shape[-1])
-        return map_chunks(self._features, batch, self._rows(batch)).reshape(shape)
+        into = self._features_into if batch.is_complex() else None  # real clips' features are still to be mirrored
+        return map_chunks(self._features, batch, self._rows(batch), into).reshape(shape)
 
     def project(self, clips: Tensor, matrix: Tensor) -> Tensor:
         """`self(clips).flatten(-2) @ matrix` for a constant `matrix` (D, M), without ever holding all features."""
