@@ -1,7 +1,7 @@
 """The few operations that torch and NumPy spell differently, or that one of them does much faster.
 
 The spectrogram is written once over these. It runs on tensors, and on arrays for a lone clip, whose time
-goes on calls rather than on arithmetic. A call into NumPy costs a third of one into torch.
+goes on calls rather than on arithmetic. A call into NumPy costs less than one into torch.
 """
 
 import math
@@ -116,7 +116,7 @@ def magnitude(z: Array) -> Array:
 
 
 def arc_tangent(y: Array, x: Array, radius: Array | None = None) -> Array:
-    """atan2(y, x). Knowing the `radius`, a CPU can do without the branches, in half the time.
+    """atan2(y, x). Knowing the `radius`, a CPU can do without the branches, which is quicker.
 
     The angle is ±(π/2 − 2·atan t) for t = x / (radius + |y|), which lies within ±1.
     """
