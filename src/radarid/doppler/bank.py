@@ -78,8 +78,8 @@ class OverTime(NamedTuple):
     strengths: Any  # (batch, frames): the sum of m² over each frame
 
 
-def _variance(x: Tensor) -> Tensor:
-    offsets = x - x.mean(1, keepdim=True)
+def _variance(x: Tensor, mean: Tensor) -> Tensor:
+    offsets = x - mean.unsqueeze(1)
     return (offsets * offsets).mean(1)
 
 
@@ -94,11 +94,13 @@ def over_time(clips: Tensor, window: int, poolings: Sequence[str]) -> OverTime:
     magnitudes = laid_out(magnitude(spectra))
     level = regularised_log(magnitudes, noise_floor(magnitudes) + depth)
     squares = magnitudes.square() if "power" in poolings or "envelope" in poolings else magnitudes
+    mean = level.mean(1)
+    angle = laid_out(phase(spectra)) if "phase" in poolings else None
     return OverTime(
-        level.mean(1),
+        mean,
         level.amax(1) if "peak" in poolings else None,
-        _variance(level) if "spread" in poolings or "phase" in poolings else None,
-        _variance(laid_out(phase(spectra))) if "phase" in poolings else None,
+        _variance(level, mean) if "spread" in poolings or "phase" in poolings else None,
+        None if angle is None else _variance(angle, angle.mean(1)),
         squares.mean(1) if "power" in poolings else None,
         squares.sum(2) if "envelope" in poolings else None,
     )

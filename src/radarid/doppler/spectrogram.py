@@ -76,9 +76,8 @@ def stft(clips: Array, window: int, hop: int, normalised: bool = False) -> Array
     if gain is not None:
         taper = gain[..., None] * taper
     spectra = fourier(like(windows(numbers, window * (1 + iq), hop * (1 + iq)) * taper, clips))
-    if (
-        not iq and isinstance(clips, Tensor) and is_traced()
-    ):  # other runtimes leave rounding in the two real bins, which would flip ±π
+    if not iq and isinstance(clips, Tensor) and is_traced():
+        # Other runtimes leave rounding in the two real bins, which would flip ±π.
         place = torch.arange(window + 2, device=clips.device)
         return like(reals(spectra) * ((place != 1) & (place != window + 1)), spectra)
     return spectra

@@ -15,7 +15,7 @@ from radarid.errors import InputError
 from radarid.kernels import can_fuse, can_fuse_cadence, can_fuse_frames
 
 PAPER_WINDOW, PAPER_BINS, PAPER_RATE = 256, 201, 96_000
-PRODUCT_CHUNKS = 8
+PRODUCT_CHUNKS = 8  # of the transform's chunks make an efficient matrix product
 FEW_FEATURES = 16_000  # up to which NumPy's quicker calls outweigh torch's quicker arithmetic
 
 

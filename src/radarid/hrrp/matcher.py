@@ -8,17 +8,17 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from radarid.buffers import Fitted, as_float, full_precision
-from radarid.chunks import map_chunks
+from radarid.chunks import GPU_CHUNKS, map_chunks
 from radarid.errors import InputError
 from radarid.hrrp import subspace
 from radarid.hrrp.profiles import unit_energy
 
 CHUNK_VALUES = 1_050_000  # of frames, for one CPU core at a time
-WORKING_VALUES = {"cpu": 1 << 20}  # the most cosines to hold at once; other devices take 128 times as many
+WORKING_VALUES = 1 << 20  # the most cosines for one CPU core to hold at once
 
 
 def working_values(device: torch.device) -> int:
-    return WORKING_VALUES.get(device.type, WORKING_VALUES["cpu"] << 7)
+    return WORKING_VALUES * (1 if device.type == "cpu" else GPU_CHUNKS)
 
 
 def check_metric(metric: str, energy: float) -> None:

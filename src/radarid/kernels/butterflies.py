@@ -49,7 +49,7 @@ def _sign(negative):
 
 @triton.jit
 def reversed_bits(place, BITS: tl.constexpr):
-    """The bin, or the rank, that a network leaves at `place`."""
+    """The bin that the FFT leaves at `place`."""
     result = tl.zeros_like(place)
     for bit in tl.static_range(BITS):
         result |= ((place >> bit) & 1) << (BITS - 1 - bit)
