@@ -42,7 +42,7 @@ model:                    # for Doppler. What is null is chosen by cross-validat
   centre: null            # notch the clutter and centre the body's Doppler; on for I/Q unless method is paper
   window: null            # one window length, in samples
   windows: null           # pooled: several, such as [16,64]
-  poolings: null          # pooled: some of [mean,spread,peak,phase,lines,envelope,power]
+  poolings: null          # pooled: some of [mean,spread,peak,phase,lines,envelope,power,slow]
   phase_weight: null
   components: null        # pooled: how many principal components' products to add
   shrinkage: null         # pooled: added to the diagonal of the correlation matrix

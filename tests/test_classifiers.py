@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 import reference
 import torch
+from scipy.fft import dct
 from scipy.signal import welch
+from scipy.stats import gmean
 from sklearn.metrics import roc_curve
 
 from radarid import InputError, linalg
 from radarid.doppler import SRA
-from radarid.doppler.bank import pool
+from radarid.doppler.bank import pool, slow_spectrum
 from radarid.doppler.calibration import Calibration, fit_softmax
 from radarid.doppler.moments import Moments
 from radarid.doppler.pooled import PooledMahalanobis, Products, discriminants
@@ -76,34 +78,62 @@ def test_moments_add_up_however_the_data_are_cut(pooled):
     torch.testing.assert_close(vars(reduce(Moments.add, parts)), vars(Moments.of(features, labels, 3, pooled)))
 
 
+def lone(shrinkage, moments):
+    size = moments.means.shape[1]
+    classifier = PooledMahalanobis([shrinkage], [False])
+    return classifier.seat(torch.ones(1, size, dtype=bool), torch.ones(1), torch.empty(0, size)).solve(moments)
+
+
 def test_pooled_scores_differ_as_mahalanobis_distances_do():
     features, labels = blobs(300, 5, 3)
     moments = Moments.of(features, labels, 3, True)
     covariance = moments.scatter[0] / 300
     gaps = features[:, None] - moments.means
     exact = -(gaps @ (covariance + 0.3 * covariance.diag().diag()).inverse() * gaps).sum(-1) / 2
-    torch.testing.assert_close(
-        PooledMahalanobis(0.3).solve(moments)(features).diff(), exact.diff(), rtol=1e-3, atol=1e-3
-    )
+    torch.testing.assert_close(lone(0.3, moments)(features).diff(), exact.diff(), rtol=1e-3, atol=1e-3)
     [leading] = discriminants(moments, features[:0], 0.3, [3])
     torch.testing.assert_close(
         leading, discriminants(Moments.of(features[:, :3], labels, 3, True), features[:0, :3], 0.3, [3])[0]
     )
 
 
+def test_a_committee_scores_as_its_members_fitted_apart():
+    features, labels = blobs(300, 6, 3)
+    seen, nuisance = torch.tensor([[1, 0, 1, 1, 0, 0], [0, 1, 1, 0, 1, 1]]).bool(), torch.randn(2, 6).double()
+    committee = PooledMahalanobis([0.01, 1], [False, True]).seat(seen, torch.tensor([0.25, 2]), nuisance)
+    first, second = (Moments.of(features[:, columns], labels, 3, True) for columns in seen)
+    [(weights, offsets)] = discriminants(second, nuisance[:, seen[1]], 1, [4])
+    apart = 0.25 * lone(0.01, first)(features[:, seen[0]]) + 2 * (features[:, seen[1]] @ weights + offsets)
+    torch.testing.assert_close(committee.solve(Moments.of(features, labels, 3, True))(features), apart)
+
+
+def test_products_survive_dropping_the_columns_that_they_were_not_made_from():
+    features, kept = blobs(100, 6, 2)[0], torch.tensor([0, 2, 3, 5])
+    whole = Products(3).fit(features, kept[1:])
+    torch.testing.assert_close(Products(2).adopt(whole, kept)(features[:, kept])[:, 4:], whole(features)[:, 6:9])
+
+
 def test_products_separate_classes_that_differ_only_in_spread():
     labels = torch.arange(2000) % 2
     features = torch.randn(2000, 6) * (1 + 3 * labels[:, None])
     lifted = Products(6).fit(features)(features)
-    scores = PooledMahalanobis(0.01).solve(Moments.of(lifted, labels, 2, True))(lifted)
+    scores = lone(0.01, Moments.of(lifted, labels, 2, True))(lifted)
     assert (scores.argmax(1) == labels).float().mean() > 0.85
 
 
-def test_power_is_welchs_spectrum():
+def test_power_is_welchs_spectrum_plus_its_geometric_mean():
     clips = torch.randn(3, 200).double()
     density = welch(clips.numpy(), nperseg=32, noverlap=24, detrend=False, return_onesided=False)[1][:, :17]
     [power] = pool(clips, 32, ["power"], 0)
-    np.testing.assert_allclose((2 * power).exp(), density * 32 * 3 / 8, rtol=1e-5)  # a Hann window's energy
+    exact = (density + gmean(density, 1, keepdims=True)) * 32 * 3 / 8  # a Hann window's energy
+    np.testing.assert_allclose((2 * power).exp(), exact, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+def test_the_slow_spectrum_is_the_power_of_the_first_cosines(dtype):
+    clips = torch.randn(3, 48, dtype=dtype)
+    exact = np.abs(dct(clips.numpy(), norm="ortho")[:, 1:17]) ** 2
+    np.testing.assert_allclose((2 * slow_spectrum(clips)).expm1(), exact, atol=1e-12)
 
 
 def test_calibration_finds_the_true_odds_whatever_the_class_sizes():

@@ -6,9 +6,14 @@ from helpers import RATE, hum
 import radarid
 from radarid import InputError
 from radarid.doppler import Scene, simulate
-from radarid.doppler.conditioning import body_doppler, notch_clutter
+from radarid.doppler.conditioning import Conditioning, body_doppler, notch_clutter
+from radarid.doppler.model import DopplerModel
+from radarid.doppler.moments import Moments
+from radarid.doppler.recipes import PooledRecipe
 from radarid.doppler.simulate import rod
 from radarid.evaluation.outcome import doppler_outcome, metrics
+from radarid.fit.candidates import Trial
+from radarid.fit.committee import Committee
 from radarid.fit.doppler import fit, refit
 from radarid.fit.options import DopplerOptions
 from radarid.fit.sample import draw_sample, fingerprint
@@ -82,7 +87,34 @@ def test_robustness_to_tilt_is_not_bought_with_errors():
     level, other = np.random.default_rng(0).standard_normal((2, 5, 8000))
     sloped = [np.convolve(x, [0.2, 1, 0.2], "same") + 0.6 * np.sin(1.5 * np.arange(8000)) for x in other]
     data = labelled([("level", x) for x in level] + [("sloped", x) for x in sloped])
-    assert not fit(data, DopplerOptions(windows=[16], poolings=["mean"], components=0)).model.recipe.ignores_tilt
+    assert not any(fit(data, DopplerOptions(windows=[16], poolings=["mean"], components=0)).model.recipe.ignores_tilt)
+
+
+@pytest.mark.parametrize("picks", [[0], [5, 62, 130], [23, 219, 300], [120, 148]])
+def test_a_seated_committee_gives_the_scores_that_it_was_chosen_by(picks):
+    sample = draw_sample(hums(range(5)), ["bird", "drone"], ClipFormat(RATE, 64, False), 1000)
+    committee = Committee(Trial(sample), Conditioning(), DopplerOptions())
+    candidates, votes = list(committee.candidates()), torch.rand(len(picks))
+    members = [candidates[pick].recipe for pick in picks]
+    model = DopplerModel(["bird", "drone"], RATE, 64, False, "drone", Conditioning(), committee.recipe(members))
+    committee.seat(model, members, votes)
+    features, held = model.embed(sample.clips), sample.folds == 0
+    model.classifier.solve(Moments.of(features[~held], sample.labels[~held], 2, True))
+    chosen_by = torch.stack([candidates[pick].scores[: len(held)][held] for pick in picks], -1) @ votes
+    torch.testing.assert_close(model.classifier(features[held]), chosen_by, rtol=5e-3, atol=0)
+
+
+def test_the_phase_term_is_taken_only_where_it_tells_the_classes_apart():
+    """Tones on and off a bin's centre, whose phases stand still or turn from frame to frame."""
+    rng, time = np.random.default_rng(0), np.arange(6000)
+
+    def tone(cycles):
+        return np.exp(2j * np.pi * (cycles * time + rng.random())) + rng.standard_normal((6000, 2)) @ [0.5, 0.5j]
+
+    options = DopplerOptions(windows=[8], centre=False, classifier="pooled")
+    turning = labelled((name, tone(cycles)) for name, cycles in [("on", 0.5), ("off", 0.495)] for _ in range(5))
+    assert fit(turning, options).model.recipe.phase_weight > 0
+    assert fit(hums(range(3)), options).model.recipe.phase_weight == 0
 
 
 def test_twenty_unbalanced_classes_with_one_recording_each():
@@ -158,7 +190,7 @@ def test_settings_that_the_user_gives_are_kept():
     recipe = fit(
         hums(range(2)), DopplerOptions(windows=[24], poolings=["peak"], components=3, shrinkage=0.7, ignore_tilt=True)
     ).model.recipe
-    assert (recipe.blocks, recipe.components, recipe.shrinkage, recipe.ignores_tilt) == (((24, "peak"),), 3, 0.7, True)
+    assert recipe == PooledRecipe(((24, "peak"),), 0.0, 3, (0.7,), (True,))
     recipe = fit(hums(range(2)), DopplerOptions(window=64, dims=[4, 6], phase_weight=0.1)).model.recipe
     assert (recipe.window, recipe.dims, recipe.phase_weight) == (64, (4, 6), 0.1)
 

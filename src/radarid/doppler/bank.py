@@ -14,8 +14,9 @@ from radarid.doppler.spectrogram import noise_floor, phase, regularised_log, stf
 from radarid.kernels import can_fuse_frames
 
 Block = tuple[int, str]  # a window length, and one of POOLINGS
-POOLINGS = ("mean", "spread", "peak", "phase", "lines", "envelope", "power")
+POOLINGS = ("mean", "spread", "peak", "phase", "lines", "envelope", "power", "slow")
 BANDS, RANKS, QUANTILES, RUNGS = 33, 24, 16, 5
+SLOW_COSINES, SLOW_BANDS = 64, 16
 DEPTH = 1e-4  # of a clip's amplitude: below this, float32 spectra are rounding, which must not be a feature
 
 
@@ -31,6 +32,8 @@ def blocks_for(windows: Sequence[int], poolings: Sequence[str], samples: int) ->
     windows = sorted(set(windows))
 
     def suits(window: int, pooling: str) -> bool:
+        if pooling == "slow":  # it takes no window, so it is listed once
+            return window == windows[-1]
         if pooling == "lines":
             return window in windows[-3:]
         if window + window // 4 > samples:
@@ -112,6 +115,25 @@ def _quantile_places(frames: int, device: torch.device) -> Tensor:
     return torch.tensor([round(step * (frames - 1) / (count - 1)) for step in range(count)], device=device)
 
 
+@constant
+def _cosines(samples: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """The first orthonormal DCT vectors (samples, count) after the constant one."""
+    orders = torch.arange(1, min(SLOW_COSINES, samples // 3) + 1, dtype=dtype, device=device)
+    angles = (torch.arange(samples, dtype=dtype, device=device) + 0.5) * (math.pi / samples)
+    return (angles.unsqueeze(1) * orders).cos() * math.sqrt(2 / samples)
+
+
+def slow_spectrum(clips: Tensor) -> Tensor:
+    """The log spectrum (batch, bands) of normalised `clips` near zero Doppler, regularised by their mean power.
+
+    A taper blurs a few cycles of body or wing, and wastes the clip's ends. Cosines need none.
+    """
+    planes = torch.view_as_real(clips).mT if clips.is_complex() else clips.unsqueeze(1)
+    amplitudes = planes.flatten(0, 1) @ _cosines(clips.shape[-1], planes.dtype, clips.device)
+    power = amplitudes.square().unflatten(0, (-1, planes.shape[1])).sum(1)
+    return (in_bands(power, SLOW_BANDS, False) + 1).log() / 2
+
+
 def pool(clips: Tensor, window: int, poolings: Sequence[str], phase_weight: float) -> list[Tensor]:
     """One block (batch, size) for each of `poolings`, from normalised `clips` (batch, samples).
 
@@ -127,7 +149,10 @@ def pool(clips: Tensor, window: int, poolings: Sequence[str], phase_weight: floa
             places = _quantile_places(found.strengths.shape[-1], clips.device)
             return (ascending(found.strengths).index_select(1, places) / window**2 + 0.01).log()
         if pooling == "power":  # Welch's spectrum: averaging before the logarithm keeps what is faint or brief
-            return (in_bands(found.power, BANDS, iq) + DEPTH**2 * window).log() / 2
+            power = in_bands(found.power, BANDS, iq) + DEPTH**2 * window
+            return (power + power.log().mean(1, keepdim=True).exp()).log() / 2  # a typical band plays the part of C
+        if pooling == "slow":
+            return slow_spectrum(clips)
         if pooling in ("mean", "peak"):
             return in_bands(found.mean if pooling == "mean" else found.peak, BANDS, iq)
         variance = found.variance + DEPTH**2

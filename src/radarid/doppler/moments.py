@@ -45,6 +45,10 @@ class Moments:
                 self._join(label, count, other.means[label].to(self.means))
         return self
 
+    def select(self, columns: Tensor) -> "Moments":
+        """The moments of the features at `columns` alone."""
+        return Moments(self.counts, self.means[:, columns], self.scatter[:, columns][..., columns])
+
     def _scatter_of(self, label: int) -> Tensor:
         return self.scatter[label if len(self.scatter) > 1 else 0]
 

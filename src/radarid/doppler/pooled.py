@@ -36,22 +36,37 @@ def discriminants(
 
 
 class PooledMahalanobis(Fitted):
-    """Features (..., D) to Gaussian log-likelihoods (..., classes), up to a term common to the classes."""
+    """Features (..., D) to Gaussian log-likelihoods (..., classes), up to a term common to the classes.
 
+    They are a weighted sum over members, each with its own features, shrinkage and regard for the nuisance.
+    """
+
+    seen: Tensor
+    votes: Tensor
+    nuisance: Tensor
     centre: Tensor
     weights: Tensor
     offsets: Tensor
-    nuisance: Tensor
 
-    def __init__(self, shrinkage: float) -> None:
-        super().__init__("centre", "weights", "offsets", "nuisance")
-        self.shrinkage = shrinkage
+    def __init__(self, shrinkages: Sequence[float], ignores_nuisance: Sequence[bool]) -> None:
+        super().__init__("seen", "votes", "nuisance", "centre", "weights", "offsets")
+        self.members = list(zip(shrinkages, ignores_nuisance, strict=True))
+
+    def seat(self, seen: Tensor, votes: Tensor, nuisance: Tensor) -> Self:
+        """Take a mask (members, D) of what each member sees, their `votes` (members,), and `nuisance` (rank, D)."""
+        self.seen, self.votes, self.nuisance = seen, votes, nuisance
+        return self
 
     def solve(self, moments: Moments) -> Self:
         """Fit on pooled statistics."""
-        size = moments.means.shape[1]
-        [(self.weights, offsets)] = discriminants(moments, self.nuisance.view(-1, size), self.shrinkage, [size])
         self.centre = moments.means.mean(0)  # scoring about it keeps float32 sums small
+        self.weights, offsets = moments.means.new_zeros(moments.means.T.shape), torch.zeros_like(moments.counts)
+        for (shrinkage, ignores), seen, vote in zip(self.members, self.seen, self.votes.tolist(), strict=True):
+            columns = seen.nonzero()[:, 0]
+            nuisance = self.nuisance[: None if ignores else 0, columns]
+            [(weights, own_offsets)] = discriminants(moments.select(columns), nuisance, shrinkage, [len(columns)])
+            self.weights[columns] += vote * weights
+            offsets += vote * own_offsets
         self.offsets = offsets + self.centre @ self.weights
         return self
 
@@ -80,20 +95,21 @@ class Products(Fitted):
         super().__init__("centre", "axes", "pairs")
         self.components = components
 
-    def fit(self, features: Tensor) -> Self:
-        """Find the components of standardised `features` (N, D)."""
+    def fit(self, features: Tensor, columns: Tensor | slice = slice(None)) -> Self:
+        """Find the components of standardised `features` (N, D), from those at `columns` alone."""
         self.centre = features.mean(0)
-        centred = features - self.centre
+        centred = (features - self.centre)[:, columns]
         covariance = (centred.T @ centred).double() / len(features)
         scale = covariance.diagonal().sqrt().clamp_min(SPREAD_FLOOR).reciprocal().unsqueeze(1)
         variances, axes = eigh_descending(scale * covariance * scale.T)
         axes = scale * axes * variances.clamp_min(SPREAD_FLOOR).rsqrt() / SATURATION
-        self.axes = axes.to(features)
+        self.axes = features.new_zeros(features.shape[1], len(axes))
+        self.axes[columns] = axes.to(features)
         return self.adopt(self)
 
-    def adopt(self, other: "Products") -> Self:
-        """Take the leading components of `other`, which has at least as many."""
-        self.centre, self.axes = other.centre, other.axes[:, : self.components].clone()
+    def adopt(self, other: "Products", columns: Tensor | slice = slice(None)) -> Self:
+        """Take the leading components of `other`, for features that are its own at `columns`."""
+        self.centre, self.axes = other.centre[columns], other.axes[columns, : self.components].clone()
         self.pairs = torch.tril_indices(self.components, self.components, device=self.axes.device)
         return self
 

@@ -25,26 +25,33 @@ class Summaries(nn.Module):
 
 @dataclass(frozen=True)
 class PooledRecipe:
-    """Summaries over time at several windows, under one covariance."""
+    """Summaries over time at several windows, scored by one or more members under one covariance."""
 
     name: ClassVar[str] = "pooled"
     blocks: tuple[Block, ...]
     phase_weight: float
     components: int
-    shrinkage: float
-    ignores_tilt: bool
+    shrinkages: tuple[float, ...]  # one for each member
+    ignores_tilt: tuple[bool, ...]
 
     def build(self) -> tuple[nn.Module, PooledMahalanobis]:
-        return Summaries(self.blocks, self.phase_weight, self.components), PooledMahalanobis(self.shrinkage)
+        classifier = PooledMahalanobis(self.shrinkages, self.ignores_tilt)
+        return Summaries(self.blocks, self.phase_weight, self.components), classifier
 
     def describe(self) -> str:
         windows, poolings = (", ".join(map(str, dict.fromkeys(c))) for c in zip(*self.blocks, strict=True))
-        return (
-            f"pooled covariance; windows {windows}; {poolings}; "
-            f"products of {self.components} components; shrinkage {self.shrinkage:g}"
-            + "; ignores spectral tilt"
-            * self.ignores_tilt
-        )
+        members, wary = len(self.shrinkages), sum(self.ignores_tilt)
+        shrinkage = " to ".join(f"{value:g}" for value in sorted({min(self.shrinkages), max(self.shrinkages)}))
+        parts = [
+            "pooled covariance" if members == 1 else f"committee of {members} with a pooled covariance",
+            f"windows {windows}",
+            poolings,
+            f"products of {self.components} components",
+            f"shrinkage {shrinkage}",
+        ]
+        if wary:
+            parts.append("ignores spectral tilt" if wary == members else f"spectral tilt is ignored by {wary}")
+        return "; ".join(parts)
 
 
 @dataclass(frozen=True)

@@ -97,12 +97,12 @@ def choices(model: DopplerModel, summary: Mapping[str, Any]) -> Table:
 
 def recipes(model: DopplerModel, summary: Mapping[str, Any]) -> Table:
     rows = [("Chosen", summary["chosen"]), ("The paper's", summary["paper"])]
-    rows += [("Runner-up", row) for row in summary["leaders"] if row not in (summary["chosen"], summary["paper"])]
+    rows += [("Candidate", row) for row in summary["leaders"] if row not in (summary["chosen"], summary["paper"])]
     held_out = "whole recordings" if summary["by_recording"] else "stretches of time, which flatters them"
     note = (
         f"Of {summary['candidates']} tried on {summary['sample_clips']:,} training clips, holding out {held_out}. "
         f"The error is the {'equal error rate' if len(model.classes) == 2 else 'mean over classes'}, "
-        "and the lowest loss wins."
+        "and the lowest loss wins. A committee adds up the scores of the leading pooled candidates."
     )
     ranking = [[role, percent(row["error"]), f"{row['loss']:.4f}", row["recipe"]] for role, row in rows]
     return Table("Recipes", ["", "Error", "Loss", "Recipe"], ranking, note)

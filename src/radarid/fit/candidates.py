@@ -1,37 +1,21 @@
-"""Held-out scores of every recipe worth trying. Features and statistics are shared wherever they can be."""
+"""The clips on which recipes are tried, and the held-out scores of those that use SRA."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from itertools import product
 
 import torch
 from torch import Tensor
 
-from radarid.chunks import map_chunks, on_all_cores
-from radarid.doppler.bank import Block, bank, blocks_for, window_ladder
+from radarid.chunks import map_chunks
 from radarid.doppler.conditioning import Conditioning
-from radarid.doppler.moments import Moments
-from radarid.doppler.pooled import Products, discriminants, product_count
-from radarid.doppler.recipes import PooledRecipe, Recipe, SubspaceRecipe
+from radarid.doppler.recipes import Recipe, SubspaceRecipe
 from radarid.doppler.spectrogram import chunk_rows
 from radarid.doppler.sra import SRA
-from radarid.errors import InputError
-from radarid.fit.options import DopplerOptions
 from radarid.fit.sample import Sample
-from radarid.linalg import eigh_descending
 
-POOLING_SETS = (
-    ("mean", "spread", "peak", "lines", "envelope"),
-    ("mean", "peak", "lines"),
-    ("mean", "lines", "envelope"),
-    ("mean", "lines", "envelope", "power"),  # power helps in noise and does harm without, so it has its own set
-)
-SHRINKAGES = (0.003, 0.03, 0.3, 1.0, 3.0)
-COMPONENTS = (0, 8, 16, 24)
 EQUAL_DIMS = (10, 30, 100)
-TILT_DB, TILT_EVERY, NUISANCE_RANK = 10.0, 4, 64
+TILT_DB, TILT_EVERY = 10.0, 4
 
 
 def tilted(clips: Tensor) -> Tensor:
@@ -58,85 +42,6 @@ class Trial:
 class Candidate:
     recipe: Recipe
     scores: Tensor  # (a trial's clips, classes), each clip's from a fit without its fold
-    products: Products | None = None
-    nuisance: Tensor | None = None
-
-
-def _block_sets(samples: int, options: DopplerOptions) -> list[tuple[Block, ...]]:
-    """All windows, the short and the long; with and without the poolings that are noisy on little data."""
-    ladder = options.windows or ([options.window] if options.window else window_ladder(samples))
-    poolings: list[Sequence[str]] = list(POOLING_SETS)
-    if options.poolings:
-        poolings = [options.poolings]
-    elif options.phase_weight is None:
-        poolings.append([*POOLING_SETS[0], "phase"])
-    elif options.phase_weight:
-        poolings = [[*names, "phase"] for names in poolings]
-    sets = [blocks_for(ladder, names, samples) for names in poolings]
-    if not options.windows and len(ladder) > 3:
-        sets += [[block for block in sets[0] if block[0] in part] for part in (ladder[:-2], ladder[2:])]
-    if not all(sets):
-        raise InputError(f"the poolings {options.poolings} need windows shorter than {ladder}")
-    return list(dict.fromkeys(map(tuple, sets)))
-
-
-def _cross_validated(
-    features: Tensor, trial: Trial, settings: Sequence[tuple[Tensor, float]], sizes: Sequence[int]
-) -> Tensor:
-    """Held-out scores (settings, sizes, clips, classes) for each nuisance and shrinkage, from one pass."""
-    classes = int(trial.labels.max()) + 1
-    width = features.shape[1]
-    folds = trial.held_out()
-    parts = [Moments.of(features[r & trial.genuine], trial.labels[r & trial.genuine], classes, True) for r in folds]
-    scores = features.new_empty(len(features), len(settings) * len(sizes) * classes)
-
-    def score(fold: int) -> None:
-        rest = reduce(Moments.add, parts[:fold] + parts[fold + 1 :], Moments.zeros(classes, width, True))
-        pairs = [pair for setting in settings for pair in discriminants(rest, *setting, sizes)]
-        weights = torch.cat([torch.nn.functional.pad(w, (0, 0, 0, width - len(w))) for w, _ in pairs], 1)
-        scores[folds[fold]] = features[folds[fold]] @ weights.float() + torch.cat([b for _, b in pairs]).float()
-
-    on_all_cores(score, range(len(folds)))
-    return scores.unflatten(1, (len(settings), len(sizes), classes)).movedim(0, 2)
-
-
-def _tilt_nuisance(features: Tensor, trial: Trial) -> Tensor:
-    """Rows (rank, D) whose scatter is most of the covariance of what tilting does to the features."""
-    changes = features[~trial.genuine] - features[trial.genuine.nonzero()[::TILT_EVERY, 0]]
-    variances, axes = eigh_descending(changes.T @ changes / len(changes))
-    return (axes * variances.clamp_min(0).sqrt()).T[:NUISANCE_RANK]
-
-
-def pooled_candidates(trial: Trial, conditioning: Conditioning, options: DopplerOptions) -> Iterator[Candidate]:
-    """Each choice of windows and poolings, of products, of shrinkage, and of ignoring tilt."""
-    sets = _block_sets(trial.clips.shape[1], options)
-    weight = 1 / math.pi if options.phase_weight is None else options.phase_weight
-    blocks = sorted({block for chosen in sets for block in chosen})
-    widths = [part.shape[1] for part in bank(conditioning(trial.clips[:1]), blocks, weight)]
-    whole = map_chunks(
-        lambda x: torch.cat(bank(conditioning(x), blocks, weight), 1), trial.clips, chunk_rows(trial.clips)
-    )
-    columns = dict(zip(blocks, whole.split(widths, 1), strict=True))
-    shrinkages = SHRINKAGES if options.shrinkage is None else (options.shrinkage,)
-    for chosen in sets:
-        features = torch.cat([columns[block] for block in chosen], 1)
-        width = features.shape[1]
-        counts = (
-            [n for n in COMPONENTS if n <= width] if options.components is None else [min(options.components, width)]
-        )
-        products = Products(max(counts)).fit(features[trial.genuine])
-        features = map_chunks(products, features, 1024)
-        sizes = [width + product_count(n) for n in counts]
-        tilt = _tilt_nuisance(features, trial)
-        nuisances = {None: [tilt[:0], tilt], False: [tilt[:0]], True: [tilt]}[options.ignore_tilt]
-        settings = list(product(nuisances, shrinkages))
-        phase_weight = weight if any(pooling == "phase" for _, pooling in chosen) else 0.0
-        for (nuisance, shrinkage), row in zip(
-            settings, _cross_validated(features, trial, settings, sizes), strict=True
-        ):
-            for count, size, scores in zip(counts, sizes, row, strict=True):
-                recipe = PooledRecipe(chosen, phase_weight, count, shrinkage, len(nuisance) > 0)
-                yield Candidate(recipe, scores, products, nuisance[:, :size])
 
 
 def fitting_dims(dims: Sequence[int], counts: Tensor, features: int) -> tuple[int, ...]:

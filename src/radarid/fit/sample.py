@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -44,6 +45,10 @@ class Sample:
     folds: Tensor
     by_group: bool  # whether no group was split between folds
     fingerprints: dict[str, str]  # of the recordings that the clips come from, to their names
+
+    @cached_property
+    def group_count(self) -> int:
+        return len(self.groups.unique())
 
 
 def _quotas(counts: Sequence[int], total: int) -> list[int]:

@@ -1,10 +1,13 @@
 """Choose a recipe, its calibration and its limits for unknown, by cross-validation over recordings."""
 
 import math
-from collections.abc import Iterator, Sequence
+from bisect import insort
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
-from typing import Any
+from operator import attrgetter
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -16,11 +19,12 @@ from radarid.doppler.calibration import fit_softmax
 from radarid.doppler.conditioning import ROLL_OFF, Conditioning
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.novelty import outline
-from radarid.doppler.recipes import SubspaceRecipe
+from radarid.doppler.recipes import PooledRecipe, Recipe, SubspaceRecipe
 from radarid.doppler.spectrogram import check_window, chunk_rows
 from radarid.doppler.transform import ComplexLogSpectrum, paper_bins, paper_window
 from radarid.errors import InputError
-from radarid.fit.candidates import Candidate, Trial, fitting_dims, pooled_candidates, subspace_candidates
+from radarid.fit.candidates import Candidate, Trial, fitting_dims, subspace_candidates
+from radarid.fit.committee import Committee
 from radarid.fit.metrics import balanced_error
 from radarid.fit.options import DopplerOptions
 from radarid.fit.sample import Sample
@@ -33,7 +37,9 @@ MAX_SCATTER_BYTES = 4 << 30
 # Of the loss that ranks candidates, the share that is taken on tilted clips. It only breaks ties: the spectrum's
 # slope often tells the classes apart, and a share of 0.1 gave that up for twice the errors on new recordings.
 TILT_SHARE = 0.01
+PHASE_MARGIN = 0.02  # of the loss: the phase term slows a model down, so a mere tie does not earn it a place
 PAPER_DIMS = (10, 100)  # for the positive class, and for each of the others
+LOSS = attrgetter("loss")
 
 
 def clip_format(data: Sequence[Labelled], options: DopplerOptions) -> ClipFormat:
@@ -120,27 +126,42 @@ class Result:
     scale: Tensor
     bias: Tensor
     loss: float
+    error: float
+
+    def row(self) -> dict[str, Any]:
+        return {"recipe": self.candidate.recipe.describe(), "error": self.error, "loss": self.loss}
 
 
-def _judged(candidates: Iterator[Candidate], sample: Sample, trial: Trial) -> Iterator[Result]:
+def _judge(candidate: Candidate, sample: Sample, trial: Trial) -> Result:
     """Log loss ranks the candidates, since it still tells them apart when mistakes are too few to count."""
-    ridge = 0.05 / len(sample.groups.unique())
-    count = len(sample.labels)
-    tilted_labels = trial.labels[count:]
-    balance = 1 / tilted_labels.bincount().clamp_min(1).double()
+    count, recipe = len(sample.labels), candidate.recipe
+    # A distance grows with its subspace, which is no evidence.
+    prior = torch.tensor(recipe.dims if isinstance(recipe, SubspaceRecipe) else [1.0]).log()
+    scores, tilted_labels = (candidate.scores + prior).double(), trial.labels[count:]
+    scale, bias, loss = fit_softmax(scores[:count], sample.labels, 0.05 / sample.group_count)
+    balance = 1 / tilted_labels.bincount(minlength=len(bias)).clamp_min(1).double()
+    under_tilt = float(cross_entropy(scores[count:] * scale + bias, tilted_labels, balance))
+    under_tilt = min(under_tilt, math.log(len(balance)))  # useless is useless, however confident
+    bias = bias + scale * prior
+    error = balanced_error((candidate.scores[:count] * scale + bias).numpy(), sample.labels.numpy())
+    own = replace(candidate, scores=candidate.scores.clone())  # a view would keep its neighbours' scores alive
+    return Result(own, scale, bias, loss + TILT_SHARE * (under_tilt - loss), error)
 
-    def judge(candidate: Candidate) -> Result:
-        recipe = candidate.recipe  # a distance grows with its subspace, which is no evidence
-        prior = torch.tensor(recipe.dims if isinstance(recipe, SubspaceRecipe) else [1.0]).log()
-        scores = (candidate.scores + prior).double()
-        scale, bias, loss = fit_softmax(scores[:count], sample.labels, ridge)
-        under_tilt = float(cross_entropy(scores[count:] * scale + bias, tilted_labels, balance))
-        under_tilt = min(under_tilt, math.log(len(balance)))  # useless is useless, however confident
-        genuine = replace(candidate, scores=candidate.scores[:count])
-        return Result(genuine, scale, bias + scale * prior, loss + TILT_SHARE * (under_tilt - loss))
 
+def _leaders(
+    candidates: Iterator[Candidate], judge: Callable[[Candidate], Result], count: int, rows: list[dict[str, Any]]
+) -> list[Result]:
+    """The best `count` of `candidates`, best first. Each one adds its row to `rows`."""
+    with_phase, without = list[Result](), list[Result]()
     while batch := list(islice(candidates, 24)):
-        yield from on_all_cores(judge, batch)
+        for result in on_all_cores(judge, batch):
+            rows.append(result.row())
+            kept = with_phase if result.candidate.recipe.phase_weight else without
+            insort(kept, result, key=LOSS)
+            del kept[count:]
+    if without and not (with_phase and with_phase[0].loss < (1 - PHASE_MARGIN) * without[0].loss):
+        return without
+    return sorted(without + with_phase, key=LOSS)[:count]
 
 
 class Search:
@@ -156,7 +177,7 @@ class Search:
         self.paper = paper_recipe(self.form, self.classes, self.positive, options)
         self.families = _families(options, self.paper, self.form)
 
-    def _candidates(self, sample: Sample, trial: Trial) -> Iterator[Candidate]:
+    def _subspace_candidates(self, sample: Sample, trial: Trial) -> Iterator[Candidate]:
         """The paper's recipe comes first, and always."""
         options, paper = self.options, self.paper
         if not options.dims:
@@ -167,8 +188,30 @@ class Search:
         yield from subspace_candidates(trial, self.conditioning, paper, varies and not options.dims)
         if varies and options.phase_weight is None:
             yield from subspace_candidates(trial, self.conditioning, replace(paper, phase_weight=0.0), not options.dims)
+
+    def _model(self, recipe: Recipe) -> DopplerModel:
+        form = self.form
+        return DopplerModel(
+            self.classes, form.sample_rate, form.clip_samples, form.iq, self.positive, self.conditioning, recipe
+        )
+
+    def _best(self, sample: Sample, rows: list[dict[str, Any]]) -> tuple[Result, DopplerModel]:
+        """The best candidate with SRA or the committee of pooled ones, whichever does better."""
+        trial = Trial(sample)
+        judge = partial(_judge, sample=sample, trial=trial)
+        [best] = _leaders(self._subspace_candidates(sample, trial), judge, 1, rows)
         if "pooled" in self.families:
-            yield from pooled_candidates(trial, self.conditioning, options)
+            committee = Committee(trial, self.conditioning, self.options)
+            seated = _leaders(committee.candidates(), judge, committee.seats, rows)
+            members = [cast(PooledRecipe, result.candidate.recipe) for result in seated]
+            votes = torch.stack([result.scale for result in seated]) / len(seated)  # each as sure as it proved to be
+            scores = torch.stack([result.candidate.scores for result in seated], -1) @ votes.float()
+            together = judge(Candidate(committee.recipe(members), scores))
+            if "sra" not in self.families or together.loss < best.loss:
+                model = self._model(together.candidate.recipe)
+                committee.seat(model, members, votes)
+                return together, model
+        return best, self._model(best.candidate.recipe)
 
     def _outlines(self, clips: Tensor) -> Tensor:
         return map_chunks(lambda chunk: outline(self.conditioning(chunk)), clips, chunk_rows(clips))
@@ -176,35 +219,18 @@ class Search:
     @torch.no_grad()
     def run(self, sample: Sample) -> tuple[DopplerModel, dict[str, Any]]:
         """A model that lacks only its classifier's statistics, and a summary of the choice."""
-        best = None
         rows: list[dict[str, Any]] = []
-        labels = sample.labels.numpy()
-        trial = Trial(sample)
-        for result in _judged(self._candidates(sample, trial), sample, trial):
-            recipe = result.candidate.recipe
-            error = balanced_error((result.candidate.scores * result.scale + result.bias).numpy(), labels)
-            rows.append({"recipe": recipe.describe(), "error": error, "loss": result.loss})
-            if recipe.name in self.families and (best is None or result.loss < best.loss):
-                best, chosen = result, rows[-1]
-        assert best is not None
-        form = self.form
-        winner = best.candidate
-        model = DopplerModel(
-            self.classes, form.sample_rate, form.clip_samples, form.iq, self.positive, self.conditioning, winner.recipe
-        )
+        best, model = self._best(sample, rows)
         model.rejects_unknown = self.options.method == "search"
-        if winner.products is not None and winner.nuisance is not None:
-            model.classifier.nuisance = winner.nuisance.contiguous().clone()
-            model.features.products.adopt(winner.products)
-        model.calibration.keep(
-            best.scale, best.bias, winner.scores, sample.labels, sample.groups, self.classes.index(self.positive)
-        )
+        form, labels = self.form, sample.labels
+        scores, positive = best.candidate.scores[: len(labels)], self.classes.index(self.positive)
+        model.calibration.keep(best.scale, best.bias, scores, labels, sample.groups, positive)
         rng = torch.Generator().manual_seed(0)
         noise = torch.randn(min(1000, len(labels) + 200), form.clip_samples, dtype=sample.clips.dtype, generator=rng)
         model.novelty.fit(self._outlines(sample.clips), sample.labels, sample.folds, self._outlines(noise))
         leaders = sorted(rows, key=lambda row: row["loss"])[:5]
         return model, {
-            "chosen": chosen,
+            "chosen": best.row(),
             "paper": rows[0],
             "leaders": leaders,
             "candidates": len(rows),
