@@ -44,8 +44,8 @@ model:                    # for Doppler. What is null is chosen by cross-validat
   windows: null           # pooled: several, such as [16,64]
   poolings: null          # pooled: some of [mean,spread,peak,phase,lines,envelope,power,slow]
   phase_weight: null
-  components: null        # pooled: how many principal components' products to add
-  shrinkage: null         # pooled: added to the diagonal of the correlation matrix
+  components: null        # pooled: how many principal components' products to add, up to 64
+  shrinkage: null         # pooled: added to the diagonal of the correlation matrix; under 1e-4 counts as that
   ignore_tilt: null       # pooled: allow for receivers of another frequency response
   dims: null              # sra: a size for each class, in order of name
   sample_clips: 20000     # the most clips on which settings and thresholds are chosen

@@ -186,6 +186,10 @@ def test_two_instalments_give_the_model_of_one_fit(options):
         refit(added, second[:1])
 
 
+def test_no_shrinkage_works_with_more_features_than_clips():
+    assert figures(fit(hums(range(2)), DopplerOptions(shrinkage=0.0)), hums([7]))["accuracy"] > 0.95
+
+
 def test_settings_that_the_user_gives_are_kept():
     recipe = fit(
         hums(range(2)), DopplerOptions(windows=[24], poolings=["peak"], components=3, shrinkage=0.7, ignore_tilt=True)
@@ -202,6 +206,10 @@ def test_settings_that_the_user_gives_are_kept():
         ({"clip_ms": 1}, "from 16"),
         ({"clip_ms": 10_000, "method": "paper"}, "GiB"),
         ({"dims": [2, 2], "shrinkage": 1.0}, "different classifiers"),
+        ({"components": -1}, "from 0 to 64"),
+        ({"components": 400}, "from 0 to 64"),
+        ({"shrinkage": -1.0}, "from 0 up"),
+        ({"shrinkage": np.nan}, "from 0 up"),
         ({"positive": "plane"}, "none of the classes"),
     ],
 )

@@ -22,7 +22,7 @@ def trained(name, out, *extra):
 
 def test_drones_and_birds(tmp_path):
     figures = trained("drone-bird", tmp_path, "data.max_hz=2000", "data.positive=drone")
-    assert figures["eer"] < 0.003 and figures["unknown_rate"] < 0.05
+    assert figures["eer"] < 0.0012 and figures["unknown_rate"] < 0.05
     radarid("predict", checkpoint=tmp_path, input=REAL / "drone-bird/test", output=tmp_path / "l.csv")
     rows = rows_of(tmp_path / "l.csv")
     is_drone = np.array([row["file"].startswith("drone/") for row in rows])

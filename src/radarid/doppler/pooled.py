@@ -11,6 +11,7 @@ from radarid.doppler.moments import Moments
 from radarid.linalg import eigh_descending
 
 SPREAD_FLOOR = 1e-3  # features are logarithms of order 1, so less spread than this is rounding
+LEAST_SHRINKAGE = 1e-4  # features depend on each other, and float32 scatter of them falls short of definite
 SATURATION = 3.0  # standard deviations at which a component levels off, so that outliers stay bounded
 
 
@@ -24,7 +25,7 @@ def discriminants(
     (rank, D) are ways in which features may vary, although they did not in training.
     """
     covariance = moments.scatter[0] / moments.counts.sum()
-    covariance.diagonal().mul_(1 + shrinkage).add_(SPREAD_FLOOR**2 * max(shrinkage, 1e-3))
+    covariance.diagonal().mul_(1 + max(shrinkage, LEAST_SHRINKAGE)).add_(SPREAD_FLOOR**2 * max(shrinkage, 1e-3))
     covariance.addmm_(nuisance.T.to(covariance), nuisance.to(covariance))
     factor, centre = torch.linalg.cholesky(covariance), moments.means.mean(0)
     pairs = []

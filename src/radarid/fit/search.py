@@ -34,6 +34,7 @@ from radarid.io.folders import check_classes
 
 MIN_CLIP, MAX_CLIP = 16, 1 << 17  # samples
 MAX_SCATTER_BYTES = 4 << 30
+MAX_COMPONENTS = 64  # the statistics of their products grow with the fourth power of this
 # Of the loss that ranks candidates, the share that is taken on tilted clips. It only breaks ties: the spectrum's
 # slope often tells the classes apart, and a share of 0.1 gave that up for twice the errors on new recordings.
 TILT_SHARE = 0.01
@@ -99,6 +100,10 @@ def _families(options: DopplerOptions, paper: SubspaceRecipe, form: ClipFormat) 
         ComplexLogSpectrum(window).frames(form.clip_samples)
     if set(options.poolings or []) - set(POOLINGS):
         raise InputError(f"model.poolings must be among {', '.join(POOLINGS)}; got {options.poolings}")
+    if not 0 <= (options.components or 0) <= MAX_COMPONENTS:
+        raise InputError(f"model.components must be from 0 to {MAX_COMPONENTS}; got {options.components}")
+    if not 0 <= (options.shrinkage or 0) < math.inf:
+        raise InputError(f"model.shrinkage must be a finite number from 0 up; got {options.shrinkage}")
     families = {options.classifier} if options.classifier else {"pooled", "sra"}
     if options.dims or options.method == "paper":
         families.discard("pooled")
