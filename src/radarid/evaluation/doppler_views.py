@@ -101,8 +101,8 @@ def recipes(model: DopplerModel, summary: Mapping[str, Any]) -> Table:
     held_out = "whole recordings" if summary["by_recording"] else "stretches of time, which flatters them"
     note = (
         f"Of {summary['candidates']} tried on {summary['sample_clips']:,} training clips, holding out {held_out}. "
-        f"The error is the {'equal error rate' if len(model.classes) == 2 else 'mean over classes'}, "
-        "and the lowest loss wins. A committee adds up the scores of the leading pooled candidates."
+        f"The error is the {'equal error rate' if len(model.classes) == 2 else 'mean over classes'}. "
+        "Loss ranks the candidates. The leading pooled ones vote as a committee, since their order is partly luck."
     )
     ranking = [[role, percent(row["error"]), f"{row['loss']:.4f}", row["recipe"]] for role, row in rows]
     return Table("Recipes", ["", "Error", "Loss", "Recipe"], ranking, note)
