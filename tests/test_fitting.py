@@ -93,7 +93,7 @@ def test_robustness_to_tilt_is_not_bought_with_errors():
 @pytest.mark.parametrize("picks", [[0], [5, 62, 130], [23, 219, 300], [120, 148]])
 def test_a_seated_committee_gives_the_scores_that_it_was_chosen_by(picks):
     sample = draw_sample(hums(range(5)), ["bird", "drone"], ClipFormat(RATE, 64, False), 1000)
-    committee = Committee(Trial(sample), Conditioning(), DopplerOptions())
+    committee = Committee(Trial(sample), Conditioning(), DopplerOptions(), 1 / np.pi)
     candidates, votes = list(committee.candidates()), torch.rand(len(picks))
     members = [candidates[pick].recipe for pick in picks]
     model = DopplerModel(["bird", "drone"], RATE, 64, False, "drone", Conditioning(), committee.recipe(members))

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import product
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -65,10 +66,10 @@ def _tilt_nuisance(features: Tensor, trial: Trial) -> Tensor:
 class Committee:
     """Every feature that a candidate may use, with its statistics for each fold."""
 
-    def __init__(self, trial: Trial, conditioning: Conditioning, options: DopplerOptions) -> None:
+    def __init__(self, trial: Trial, conditioning: Conditioning, options: DopplerOptions, phase_weight: float) -> None:
         self.sets = _block_sets(trial.clips.shape[1], options)
         self.blocks = sorted({block for chosen in self.sets for block in chosen})
-        self.phase_weight = 1 / math.pi if options.phase_weight is None else options.phase_weight
+        self.phase_weight = phase_weight
 
         def summaries(clips: Tensor) -> list[Tensor]:
             return bank(conditioning(clips), self.blocks, self.phase_weight)
@@ -141,8 +142,9 @@ class Committee:
 
     def seat(self, model: DopplerModel, members: Sequence[PooledRecipe], votes: Tensor) -> None:
         """Tell a `model` built from the `recipe` of `members` what each of them sees, and how much it counts."""
-        whole = self.recipe(members)
+        whole = cast(PooledRecipe, model.recipe)
         columns = self._columns(whole.blocks, whole.components)
         seen = torch.stack([torch.isin(columns, self._columns(one.blocks, one.components)) for one in members])
         model.features.products.adopt(self.products, self._columns(whole.blocks))
-        model.classifier.seat(seen, votes, self.nuisance[: NUISANCE_RANK * any(whole.ignores_tilt), columns])
+        nuisance = self.nuisance if any(whole.ignores_tilt) else self.nuisance[:0]
+        model.classifier.seat(seen, votes, nuisance[:, columns])

@@ -12,7 +12,7 @@ from radarid.doppler.moments import Moments
 from radarid.doppler.recipes import PooledRecipe
 from radarid.errors import InputError
 from radarid.fit.options import DopplerOptions
-from radarid.fit.sample import Sample, draw_sample, fingerprint, training_clips
+from radarid.fit.sample import Sample, draw_sample, training_clips
 from radarid.fit.search import Search
 from radarid.fit.trainer import Batches, Gatherer, is_main_process, make_trainer, run
 from radarid.io.checkpoint import Checkpoint
@@ -44,9 +44,7 @@ class DopplerFit(Gatherer):
         clips, labels = list[Tensor](), list[Tensor]()
         held = 0
         for item in data:
-            for index, (block, good) in enumerate(training_clips(item.recording, form_of(self.model))):
-                if not index and (mark := fingerprint(block)):
-                    self.fingerprints[mark] = item.recording.name
+            for block, good in training_clips(item.recording, form_of(self.model), self.fingerprints):
                 clips.append(block)
                 labels.append(torch.where(good, self.model.classes.index(item.label), -1))
                 held += len(block)

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -19,12 +18,16 @@ from radarid.io.recording import Recording
 MAX_NUMBERS = 32_000_000
 
 
-def training_clips(recording: Recording, form: ClipFormat) -> Iterator[tuple[Tensor, Tensor]]:
-    """Blocks of clips, and which of them are fit to learn from.
+def training_clips(
+    recording: Recording, form: ClipFormat, fingerprints: dict[str, str]
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Blocks of clips, and which of them are fit to learn from. The recording is entered in `fingerprints`.
 
     The neighbours of a silent or broken clip are not, since they may hold the ends of that stretch.
     """
-    for clips in form.read(recording):
+    for index, clips in enumerate(form.read(recording)):
+        if not index and (mark := fingerprint(clips)):
+            fingerprints[mark] = recording.name
         good = torch.nn.functional.pad(usable(clips), (1, 1), value=True)
         yield clips, good[:-2] & good[1:-1] & good[2:]
 
@@ -45,10 +48,6 @@ class Sample:
     folds: Tensor
     by_group: bool  # whether no group was split between folds
     fingerprints: dict[str, str]  # of the recordings that the clips come from, to their names
-
-    @cached_property
-    def group_count(self) -> int:
-        return len(self.groups.unique())
 
 
 def _quotas(counts: Sequence[int], total: int) -> list[int]:
@@ -81,9 +80,7 @@ def draw_sample(data: Sequence[Labelled], classes: Sequence[str], form: ClipForm
         passed[label] += length
         if not ((picks >= start) & (picks < start + length)).any():
             continue
-        for index, (block, good) in enumerate(training_clips(item.recording, form)):
-            if not index and (mark := fingerprint(block)):
-                fingerprints[mark] = item.recording.name
+        for block, good in training_clips(item.recording, form, fingerprints):
             rows = picks[(picks >= start) & (picks < start + len(block))] - start
             rows = rows[good[rows]]
             start += len(block)

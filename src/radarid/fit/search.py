@@ -4,7 +4,6 @@ import math
 from bisect import insort
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 from operator import attrgetter
 from typing import Any, cast
@@ -137,20 +136,26 @@ class Result:
         return {"recipe": self.candidate.recipe.describe(), "error": self.error, "loss": self.loss}
 
 
-def _judge(candidate: Candidate, sample: Sample, trial: Trial) -> Result:
+def _judge_for(sample: Sample, trial: Trial) -> Callable[[Candidate], Result]:
     """Log loss ranks the candidates, since it still tells them apart when mistakes are too few to count."""
-    count, recipe = len(sample.labels), candidate.recipe
-    # A distance grows with its subspace, which is no evidence.
-    prior = torch.tensor(recipe.dims if isinstance(recipe, SubspaceRecipe) else [1.0]).log()
-    scores, tilted_labels = (candidate.scores + prior).double(), trial.labels[count:]
-    scale, bias, loss = fit_softmax(scores[:count], sample.labels, 0.05 / sample.group_count)
-    balance = 1 / tilted_labels.bincount(minlength=len(bias)).clamp_min(1).double()
-    under_tilt = float(cross_entropy(scores[count:] * scale + bias, tilted_labels, balance))
-    under_tilt = min(under_tilt, math.log(len(balance)))  # useless is useless, however confident
-    bias = bias + scale * prior
-    error = balanced_error((candidate.scores[:count] * scale + bias).numpy(), sample.labels.numpy())
-    own = replace(candidate, scores=candidate.scores.clone())  # a view would keep its neighbours' scores alive
-    return Result(own, scale, bias, loss + TILT_SHARE * (under_tilt - loss), error)
+    ridge = 0.05 / len(sample.groups.unique())
+    count = len(sample.labels)
+    tilted_labels = trial.labels[count:]
+    balance = 1 / tilted_labels.bincount(minlength=int(sample.labels.max()) + 1).clamp_min(1).double()
+
+    def judge(candidate: Candidate) -> Result:
+        recipe = candidate.recipe  # a distance grows with its subspace, which is no evidence
+        prior = torch.tensor(recipe.dims if isinstance(recipe, SubspaceRecipe) else [1.0]).log()
+        scores = (candidate.scores + prior).double()
+        scale, bias, loss = fit_softmax(scores[:count], sample.labels, ridge)
+        under_tilt = float(cross_entropy(scores[count:] * scale + bias, tilted_labels, balance))
+        under_tilt = min(under_tilt, math.log(len(balance)))  # useless is useless, however confident
+        bias = bias + scale * prior
+        error = balanced_error((candidate.scores[:count] * scale + bias).numpy(), sample.labels.numpy())
+        own = replace(candidate, scores=candidate.scores.clone())  # a view would keep its neighbours' scores alive
+        return Result(own, scale, bias, loss + TILT_SHARE * (under_tilt - loss), error)
+
+    return judge
 
 
 def _leaders(
@@ -203,10 +208,10 @@ class Search:
     def _best(self, sample: Sample, rows: list[dict[str, Any]]) -> tuple[Result, DopplerModel]:
         """The best candidate with SRA or the committee of pooled ones, whichever does better."""
         trial = Trial(sample)
-        judge = partial(_judge, sample=sample, trial=trial)
+        judge = _judge_for(sample, trial)
         [best] = _leaders(self._subspace_candidates(sample, trial), judge, 1, rows)
         if "pooled" in self.families:
-            committee = Committee(trial, self.conditioning, self.options)
+            committee = Committee(trial, self.conditioning, self.options, self.paper.phase_weight)
             seated = _leaders(committee.candidates(), judge, committee.seats, rows)
             members = [cast(PooledRecipe, result.candidate.recipe) for result in seated]
             votes = torch.stack([result.scale for result in seated]) / len(seated)  # each as sure as it proved to be

@@ -169,8 +169,9 @@ class ProfileModel(nn.Module):
         gaps, places = library.separation(aspects, library.slots, self.reach_deg).min(-1)
         entries = library.slots.expand(places.shape[0], -1, -1).gather(-1, places.unsqueeze(-1))[..., 0]
         weights = library.values[entries].to(frames)
-        least_rank = (weights > 0).sum(-1).masked_fill(gaps.isinf(), self.bins).amin(1)
-        most = least_rank if self.matching.metric == "f1" else None
+        most = None
+        if self.matching.metric == "f1":
+            most = (weights > 0).sum(-1).masked_fill(gaps.isinf(), self.bins).amin(1)
         signal, kept = subspace.signal_subspace(frames, self.matching.energy, most)
         rank = min(kept.shape[-1], weights.shape[-1])
         cosines = library.vectors[:, :rank][entries].to(frames) @ signal.mT.unsqueeze(1)
