@@ -19,12 +19,12 @@ QUICK = ["model.windows=[16,32]", "model.poolings=[mean,spread]", "model.compone
 needs_real_data = pytest.mark.skipif(not REAL.is_dir(), reason="the public recordings are not beside the checkout")
 
 
-def hum(kind, seed, seconds=1.5, rate=RATE):
+def hum(kind, seed, seconds=1.5, rate=RATE, noise=0.05):
     """A real signal in noise: a tone near 300 Hz for "bird", and near 900 Hz for "drone"."""
     rng = np.random.default_rng(seed)
     time = np.arange(round(seconds * rate)) / rate
     pitch = {"bird": 300, "drone": 900}.get(kind, kind) + rng.uniform(-20, 20)
-    return 0.2 * np.sin(2 * np.pi * pitch * time + rng.uniform(0, 6)) + 0.05 * rng.standard_normal(len(time))
+    return 0.2 * np.sin(2 * np.pi * pitch * time + rng.uniform(0, 6)) + noise * rng.standard_normal(len(time))
 
 
 def write_wav(path, samples, rate=RATE):

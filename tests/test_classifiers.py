@@ -78,6 +78,13 @@ def test_moments_add_up_however_the_data_are_cut(pooled):
     torch.testing.assert_close(vars(reduce(Moments.add, parts)), vars(Moments.of(features, labels, 3, pooled)))
 
 
+def test_a_weight_counts_as_that_many_copies():
+    features, labels = torch.randn(30, 4).double(), torch.arange(30) % 2
+    copies = torch.arange(30).repeat_interleave(1 + 2 * labels)
+    repeated = Moments.of(features[copies], labels[copies], 2, True)
+    torch.testing.assert_close(vars(Moments.of(features, labels, 2, True, [1, 3])), vars(repeated))
+
+
 def lone(shrinkage, moments):
     size = moments.means.shape[1]
     classifier = PooledMahalanobis([shrinkage], [False])

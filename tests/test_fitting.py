@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -12,6 +14,7 @@ from radarid.doppler.moments import Moments
 from radarid.doppler.recipes import PooledRecipe
 from radarid.doppler.simulate import rod
 from radarid.evaluation.outcome import doppler_outcome, metrics
+from radarid.fit import search
 from radarid.fit.candidates import Trial
 from radarid.fit.committee import Committee
 from radarid.fit.doppler import fit, refit
@@ -97,7 +100,7 @@ def test_a_seated_committee_gives_the_scores_that_it_was_chosen_by(picks):
     candidates, votes = list(committee.candidates()), torch.rand(len(picks))
     members = [candidates[pick].recipe for pick in picks]
     model = DopplerModel(["bird", "drone"], RATE, 64, False, "drone", Conditioning(), committee.recipe(members))
-    committee.seat(model, members, votes)
+    committee.seat(model, members, votes, committee.others[0])
     features, held = model.embed(sample.clips), sample.folds == 0
     model.classifier.solve(Moments.of(features[~held], sample.labels[~held], 2, True))
     chosen_by = torch.stack([candidates[pick].scores[: len(held)][held] for pick in picks], -1) @ votes
@@ -184,6 +187,78 @@ def test_two_instalments_give_the_model_of_one_fit(options):
     assert (added.model(clips) - earlier.model(clips)).abs().max() > 1e-2
     with pytest.raises(InputError, match="already"):
         refit(added, second[:1])
+
+
+def drowned(data, noise):
+    rng = np.random.default_rng(0)
+    signals = [(item.label, item.recording.open()(0, 6000)) for item in data]
+    return labelled((label, x + noise * rng.standard_normal(len(x))) for label, x in signals)
+
+
+@pytest.mark.parametrize("afresh", [False, True])
+def test_decisions_stay_right_when_a_model_is_given_fainter_recordings(afresh):
+    earlier = fit(hums(range(5)), DopplerOptions(**QUICK))
+    later, test = refit(earlier, drowned(hums(range(10, 15)), 0.25), afresh), drowned(hums(range(20, 25)), 0.25)
+    assert figures(earlier, test)["unknown_rate"] > 0.2 and figures(later, test)["unknown_rate"] < 0.02
+    clips = torch.tensor(np.stack([item.recording.open()(0, 6000) for item in test])).view(2, -1, 200)
+    birds, drones = later.model(clips).diff()
+    calibration = earlier.model.calibration
+    calibrated = calibration.positive_odds.mean() - calibration.negative_odds.mean()
+    assert float(drones.mean() - birds.mean()) == pytest.approx(float(calibrated), rel=0.5)
+
+
+def test_classes_that_become_alike_are_not_told_apart_with_confidence():
+    alike = labelled((name, hum(600, 2 * seed + n, 6)) for n, name in enumerate(("bird", "drone")) for seed in range(8))
+    model = refit(fit(hums(range(5)), DopplerOptions(**QUICK)), alike, afresh=True).model
+    assert model.decide(torch.tensor(hum(600, 99)).view(-1, 200)).probabilities.amax(1).mean() < 0.8
+
+
+def test_a_new_look_of_one_class_becomes_known_and_afresh_forgets_the_old():
+    def known(checkpoint, pitch):
+        clips = torch.tensor(hum(pitch, 99, noise=0.003)).view(-1, 200)
+        return float((checkpoint.model.decide(clips).labels >= 0).float().mean())
+
+    def quiet(*pitches):
+        return labelled((name, hum(pitch, seed, noise=0.003)) for name, pitch in pitches for seed in range(3))
+
+    earlier = fit(quiet(("bird", 100), ("drone", 500)), DopplerOptions(**QUICK))
+    added = refit(earlier, quiet(("drone", 1300)))
+    moved = refit(earlier, quiet(("bird", 100), ("drone", 1300)), afresh=True)
+    assert [[round(known(model, pitch)) for pitch in (500, 1300, 900)] for model in (earlier, added, moved)] == [
+        [1, 0, 0],
+        [1, 1, 0],
+        [0, 1, 0],
+    ]
+
+
+def test_a_silent_or_tiny_instalment_is_taken():
+    earlier = fit(hums(range(2)), DopplerOptions(**QUICK))
+    for signal, drones in [(np.zeros(4000), 60), (hum("drone", 9)[:200], 61)]:
+        assert refit(earlier, labelled([("drone", signal)])).summary["clips"] == {"bird": 60, "drone": drones}
+
+
+def test_a_balanced_sample_calibrates_the_model_of_unbalanced_data():
+    """The many drones vary far less than the few birds, so the covariance depends on the classes' shares."""
+
+    def birds(seeds):
+        return [("bird", hum(300, seed, noise=0.5)) for seed in seeds]
+
+    data = labelled(birds(range(10)) + [("drone", hum("drone", seed, 10, noise=0.02)) for seed in range(40)])
+    model = fit(data, DopplerOptions(**QUICK, shrinkage=0.003, ignore_tilt=False, sample_clips=600)).model
+    odds = model(torch.tensor(np.concatenate([x for _, x in birds(range(50, 70))])).view(-1, 200)).diff()
+    held_out = model.calibration.negative_odds.double()
+    torch.testing.assert_close(torch.std_mean(odds), torch.std_mean(held_out), rtol=0.22, atol=0)
+
+
+@pytest.mark.parametrize(("ratio", "winner"), [(0.9, "pooled"), (0.7, "sra")])
+def test_sra_needs_a_clear_lead_over_the_committee(monkeypatch, ratio, winner):
+    def with_set_losses(*arguments):
+        judge = judge_for(*arguments)
+        return lambda candidate: replace(judge(candidate), loss=ratio if candidate.recipe.name == "sra" else 1.0)
+
+    judge_for, data = search._judge_for, hums(range(2), 0.3)
+    monkeypatch.setattr(search, "_judge_for", with_set_losses)
+    assert fit(data, DopplerOptions(window=32)).model.recipe.name == winner
 
 
 def test_no_shrinkage_works_with_more_features_than_clips():

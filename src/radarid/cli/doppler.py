@@ -151,10 +151,11 @@ def _refit(
 
 def _notes(checkpoint: Checkpoint) -> list[str]:
     chosen, paper = checkpoint.summary["chosen"], checkpoint.summary["paper"]
+    flattered = "" if checkpoint.summary["by_recording"] else " Stretches of time were held out, which flatters both."
     return [
         f"Class to detect: {checkpoint.model.positive}. Recipe: {chosen['recipe']}.",
         f"Cross-validated error in training: {percent(chosen['error'])}; "
-        f"with the paper's recipe: {percent(paper['error'])}.",
+        f"with the paper's recipe: {percent(paper['error'])}.{flattered}",
     ]
 
 

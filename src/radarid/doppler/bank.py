@@ -140,6 +140,8 @@ def pool(clips: Tensor, window: int, poolings: Sequence[str], phase_weight: floa
     The mean is the zero bin of the paper's transform along time. The spread is the norm of the other bins
     without the phase term, and "phase" is that norm with it.
     """
+    if list(poolings) == ["slow"]:  # it needs no spectrogram
+        return [slow_spectrum(clips)]
     iq, found = clips.is_complex(), over_time(clips, window, poolings)
 
     def block(pooling: str) -> Tensor:

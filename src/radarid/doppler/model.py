@@ -102,6 +102,10 @@ class DopplerModel(nn.Module):
         """The features (..., D) that the classifier sees."""
         return self._each_clip(lambda batch: self.features(self._conditioned(batch)), clips)
 
+    def outlines(self, clips: Tensor) -> Tensor:
+        """What `novelty` sees (..., 1 + bands)."""
+        return self._each_clip(lambda batch: outline(self.conditioning(batch)), clips)
+
     def forward(self, clips: Tensor) -> Tensor:
         return self._each_clip(lambda batch: self.score_conditioned(self._conditioned(batch)), clips)
 

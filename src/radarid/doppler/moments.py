@@ -1,5 +1,6 @@
 """Class counts, means and scatter matrices that add up across batches and processes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -23,18 +24,20 @@ class Moments:
         return cls(*(torch.zeros(shape, dtype=torch.float64, device=device) for shape in shapes))
 
     @classmethod
-    def of(cls, features: Tensor, labels: Tensor, classes: int, pooled: bool) -> "Moments":
+    def of(
+        cls, features: Tensor, labels: Tensor, classes: int, pooled: bool, weights: Sequence[float] | None = None
+    ) -> "Moments":
         """The moments of `features` (N, D) with `labels` (N,)."""
-        return cls.zeros(classes, features.shape[1], pooled, features.device).update(features, labels)
+        return cls.zeros(classes, features.shape[1], pooled, features.device).update(features, labels, weights)
 
-    def update(self, features: Tensor, labels: Tensor) -> "Moments":
-        """Take in `features` (N, D) with `labels` (N,), in place."""
+    def update(self, features: Tensor, labels: Tensor, weights: Sequence[float] | None = None) -> "Moments":
+        """Take in `features` (N, D) with `labels` (N,), in place. A row counts as many as its class's weight."""
         for label in labels.unique().tolist():
-            rows = features[labels == label]
+            rows, weight = features[labels == label], weights[label] if weights else 1.0
             mean = rows.mean(0)
             rows -= mean
-            self._scatter_of(label).add_(rows.T @ rows)
-            self._join(label, len(rows), mean.double())
+            self._scatter_of(label).add_(rows.T @ rows, alpha=weight)
+            self._join(label, weight * len(rows), mean.double())
         return self
 
     def add(self, other: "Moments") -> "Moments":

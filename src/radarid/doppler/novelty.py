@@ -32,21 +32,23 @@ def outline(clips: Tensor) -> Tensor:
     return torch.cat([level.mean(-1, keepdim=True), in_bands(level, BANDS, clips.is_complex())], 1)
 
 
+def _shapes(outlines: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean (classes, 1, bands) and whitener (classes, bands, bands) of each class in `labels`."""
+    classes = [outlines[labels == label, 1:].double() for label in labels.unique()]
+    covariances = torch.stack([rows.T.cov(correction=0) for rows in classes])
+    means = torch.stack([rows.mean(0, keepdim=True) for rows in classes])
+    return means, whitener(covariances + LEAST_VARIANCE * torch.eye(covariances.shape[-1]))
+
+
 class Novelty(Fitted):
     """Outlines (batch, 1 + bands) to whether each resembles no class (batch,)."""
 
-    means: Tensor  # (classes, 1, bands)
-    whiteners: Tensor  # (classes, bands, bands)
+    means: Tensor  # (shapes, 1, bands): one for each class, and one more whenever it is given a new look
+    whiteners: Tensor  # (shapes, bands, bands)
     limits: Tensor  # the highest flatness, and the greatest squared distance from the nearest class
 
     def __init__(self) -> None:
         super().__init__("means", "whiteners", "limits")
-
-    def _learn_classes(self, outlines: Tensor, labels: Tensor) -> None:
-        shapes = [outlines[labels == label, 1:].double() for label in labels.unique()]
-        covariances = torch.stack([rows.T.cov(correction=0) for rows in shapes])
-        self.means = torch.stack([rows.mean(0, keepdim=True) for rows in shapes])
-        self.whiteners = whitener(covariances + LEAST_VARIANCE * torch.eye(covariances.shape[-1]))
 
     def distance(self, outlines: Tensor) -> Tensor:
         """The squared Mahalanobis distance (batch,) from the nearest class."""
@@ -57,13 +59,26 @@ class Novelty(Fitted):
         """Set limits that held-out training clips keep within. `noise` holds outlines of white noise."""
         held_out = []
         for fold in folds.unique():
-            self._learn_classes(outlines[folds != fold], labels[folds != fold])
+            self.means, self.whiteners = _shapes(outlines[folds != fold], labels[folds != fold])
             held_out.append(self.distance(outlines[folds == fold]))
-        self._learn_classes(outlines, labels)
+        self.means, self.whiteners = _shapes(outlines, labels)
         # Noise is refused only where it can't be mistaken for the faintest training clips.
         flatness = torch.maximum(noise[:, 0].quantile(0.01), outlines[:, 0].quantile(COVERAGE))
         distance = (MARGIN * torch.cat(held_out).quantile(COVERAGE)).clamp_min(LEAST_LIMIT)
         self.limits = torch.stack([flatness, distance])
+        return self
+
+    def admit(self, outlines: Tensor, labels: Tensor, afresh: bool = False) -> Self:
+        """Make further training clips known, beside the earlier ones or, `afresh`, in their place."""
+        if afresh:
+            self.means, self.whiteners = _shapes(outlines, labels)
+        for label in labels.unique():
+            rows = labels == label
+            if self.distance(outlines[rows]).quantile(COVERAGE) > self.limits[1]:
+                mean, own = _shapes(outlines[rows], labels[rows])
+                self.means, self.whiteners = torch.cat([self.means, mean]), torch.cat([self.whiteners, own])
+            reach = torch.stack([outlines[rows, 0], self.distance(outlines[rows])]).quantile(COVERAGE, 1)
+            self.limits = torch.maximum(self.limits, reach)
         return self
 
     def forward(self, outlines: Tensor) -> Tensor:

@@ -7,12 +7,17 @@ import torch
 from torch import Tensor
 
 from radarid.buffers import Fitted
+from radarid.constants import FLOOR
 from radarid.doppler.moments import Moments
 from radarid.linalg import eigh_descending
 
 SPREAD_FLOOR = 1e-3  # features are logarithms of order 1, so less spread than this is rounding
 LEAST_SHRINKAGE = 1e-4  # features depend on each other, and float32 scatter of them falls short of definite
 SATURATION = 3.0  # standard deviations at which a component levels off, so that outliers stay bounded
+
+
+def _covariance(moments: Moments) -> Tensor:
+    return moments.scatter[0] / moments.counts.sum()
 
 
 def discriminants(
@@ -24,7 +29,7 @@ def discriminants(
     factor. `shrinkage` is added to the diagonal of the features' correlation matrix. The rows of `nuisance`
     (rank, D) are ways in which features may vary, although they did not in training.
     """
-    covariance = moments.scatter[0] / moments.counts.sum()
+    covariance = _covariance(moments)
     covariance.diagonal().mul_(1 + max(shrinkage, LEAST_SHRINKAGE)).add_(SPREAD_FLOOR**2 * max(shrinkage, 1e-3))
     covariance.addmm_(nuisance.T.to(covariance), nuisance.to(covariance))
     factor, centre = torch.linalg.cholesky(covariance), moments.means.mean(0)
@@ -40,6 +45,7 @@ class PooledMahalanobis(Fitted):
     """Features (..., D) to Gaussian log-likelihoods (..., classes), up to a term common to the classes.
 
     They are a weighted sum over members, each with its own features, shrinkage and regard for the nuisance.
+    Later solves keep the classes' scores as far apart as the first one put them, so that a calibration holds.
     """
 
     seen: Tensor
@@ -48,9 +54,10 @@ class PooledMahalanobis(Fitted):
     centre: Tensor
     weights: Tensor
     offsets: Tensor
+    separation: Tensor
 
     def __init__(self, shrinkages: Sequence[float], ignores_nuisance: Sequence[bool]) -> None:
-        super().__init__("seen", "votes", "nuisance", "centre", "weights", "offsets")
+        super().__init__("seen", "votes", "nuisance", "centre", "weights", "offsets", "separation")
         self.members = list(zip(shrinkages, ignores_nuisance, strict=True))
 
     def seat(self, seen: Tensor, votes: Tensor, nuisance: Tensor) -> Self:
@@ -68,8 +75,18 @@ class PooledMahalanobis(Fitted):
             [(weights, own_offsets)] = discriminants(moments.select(columns), nuisance, shrinkage, [len(columns)])
             self.weights[columns] += vote * weights
             offsets += vote * own_offsets
-        self.offsets = offsets + self.centre @ self.weights
+        gain = self._gain(moments)
+        self.weights, self.offsets = gain * self.weights, gain * (offsets + self.centre @ self.weights)
         return self
+
+    def _gain(self, moments: Moments) -> float:
+        """More or noisier clips widen the covariance, which shrinks every score. This undoes that."""
+        separation = ((moments.means - self.centre).T * self.weights).sum().view(1).clamp_min(FLOOR)
+        if not self.separation.numel():
+            self.separation = separation
+        variance = (_covariance(moments) @ self.weights * self.weights).sum().clamp_min(FLOOR)
+        gaussian = float(separation / variance)  # any more would claim odds that these classes don't give
+        return min(float(self.separation) / float(separation), max(1.0, gaussian))
 
     def forward(self, features: Tensor) -> Tensor:
         self.require(self.weights)

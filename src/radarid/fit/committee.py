@@ -5,7 +5,7 @@ All are cut from one feature vector, so one set of statistics serves them, and t
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 from typing import cast
 
@@ -86,13 +86,14 @@ class Committee:
         self.settings = list(product(tilts, SHRINKAGES if options.shrinkage is None else (options.shrinkage,)))
         self.seats = math.ceil(len(self.sets) * len(self.settings) * len(self.counts) / CANDIDATES_PER_SEAT)
         self.folds, self.classes = trial.held_out(), int(trial.labels.max()) + 1
-        parts = [
-            Moments.of(self.features[rows & trial.genuine], trial.labels[rows & trial.genuine], self.classes, True)
-            for rows in self.folds
+        nothing = partial(Moments.zeros, self.classes, self.features.shape[1], True)
+        parts = [  # weighted, or the classes would share the covariance more evenly than in the final model
+            Moments.of(self.features[rows], trial.labels[rows], self.classes, True, trial.weights)
+            for rows in (fold & trial.genuine for fold in self.folds)
         ]
+        self.whole = reduce(Moments.add, parts, nothing())
         self.others = [  # for each fold, the statistics of all the rest
-            reduce(Moments.add, parts[:k] + parts[k + 1 :], Moments.zeros(self.classes, self.features.shape[1], True))
-            for k in range(len(parts))
+            reduce(Moments.add, parts[:k] + parts[k + 1 :], nothing()) for k in range(len(parts))
         ]
 
     def _columns(self, blocks: Sequence[Block], components: int = 0) -> Tensor:
@@ -140,11 +141,14 @@ class Committee:
         tilts = tuple(value for member in members for value in member.ignores_tilt)
         return PooledRecipe(ordered, self._phase_weight(ordered), components, shrinkages, tilts)
 
-    def seat(self, model: DopplerModel, members: Sequence[PooledRecipe], votes: Tensor) -> None:
-        """Tell a `model` built from the `recipe` of `members` what each of them sees, and how much it counts."""
+    def seat(self, model: DopplerModel, members: Sequence[PooledRecipe], votes: Tensor, moments: Moments) -> None:
+        """Tell a `model` built from the `recipe` of `members` what each of them sees, and how much it counts.
+
+        It is solved on `moments` of every feature, which set the scale of its scores for good.
+        """
         whole = cast(PooledRecipe, model.recipe)
         columns = self._columns(whole.blocks, whole.components)
         seen = torch.stack([torch.isin(columns, self._columns(one.blocks, one.components)) for one in members])
         model.features.products.adopt(self.products, self._columns(whole.blocks))
         nuisance = self.nuisance if any(whole.ignores_tilt) else self.nuisance[:0]
-        model.classifier.seat(seen, votes, nuisance[:, columns])
+        model.classifier.seat(seen, votes, nuisance[:, columns]).solve(moments.select(columns))

@@ -115,7 +115,7 @@ def fit_on_sample(search: Search, data: Sequence[Labelled]) -> Checkpoint:
     model = checkpoint.model
     moments = _no_moments(model)
     for clips, labels in zip(sample.clips.split(2048), sample.labels.split(2048), strict=True):
-        moments.update(model.embed(clips), labels)
+        moments.update(model.embed(clips), labels, sample.weights)
     model.classifier.solve(moments)
     model.float()
     checkpoint.fingerprints = sample.fingerprints
@@ -131,10 +131,20 @@ def fit(
     return _gather(data, start, lightning_trainer)
 
 
+@torch.no_grad()
+def _admit(model: DopplerModel, data: Sequence[Labelled], afresh: bool) -> None:
+    sample = draw_sample(data, model.classes, form_of(model), DopplerOptions.sample_clips, least=0)
+    if len(sample.labels):
+        model.cpu().novelty.admit(model.outlines(sample.clips), sample.labels, afresh)
+
+
 def refit(
     earlier: Checkpoint, data: Sequence[Labelled], afresh: bool = False, trainer: Mapping[str, Any] | None = None
 ) -> Checkpoint:
-    """Add `data` to a fitted model or, `afresh`, fit on `data` alone. Settings and thresholds are kept."""
+    """Add `data` to a fitted model or, `afresh`, fit on `data` alone. Settings and thresholds are kept.
+
+    Clips like those of `data` are no longer unknown.
+    """
     start = deepcopy(earlier)
     for item in data:
         form_of(start.model).count(item.recording)
@@ -147,4 +157,7 @@ def refit(
         start.fingerprints = {}
     elif start.statistics is None:
         raise InputError("the checkpoint keeps no statistics to add to. They were larger than fit.statistics_mb")
-    return _gather(data, start, make_trainer(trainer or {}))
+    lightning_trainer = make_trainer(trainer or {})
+    if is_main_process():
+        _admit(start.model, data, afresh)
+    return _gather(data, start, lightning_trainer)

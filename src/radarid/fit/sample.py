@@ -47,6 +47,7 @@ class Sample:
     groups: Tensor
     folds: Tensor
     by_group: bool  # whether no group was split between folds
+    weights: list[float]  # for each class, how many clips of the data one of these stands for
     fingerprints: dict[str, str]  # of the recordings that the clips come from, to their names
 
 
@@ -62,8 +63,13 @@ def _evenly(count: int, wanted: int) -> Tensor:
     return torch.arange(wanted) * count // max(wanted, 1)
 
 
-def draw_sample(data: Sequence[Labelled], classes: Sequence[str], form: ClipFormat, most: int) -> Sample:
-    """Up to `most` good clips, evenly spaced through each class. It depends on nothing but the data."""
+def draw_sample(
+    data: Sequence[Labelled], classes: Sequence[str], form: ClipFormat, most: int, least: int = FOLDS
+) -> Sample:
+    """Up to `most` good clips, evenly spaced through each class, which must have `least` of them.
+
+    It depends on nothing but the data.
+    """
     lengths = [form.count(item.recording) for item in data]
     totals = [sum(n for n, item in zip(lengths, data, strict=True) if item.label == name) for name in classes]
     quotas = _quotas(totals, min(most, form.clips_in(MAX_NUMBERS)))
@@ -88,11 +94,12 @@ def draw_sample(data: Sequence[Labelled], classes: Sequence[str], form: ClipForm
             labels += [label] * len(rows)
             groups += [numbers.setdefault(item.group, len(numbers))] * len(rows)
     for label, name in enumerate(classes):
-        if labels.count(label) < FOLDS:
+        if labels.count(label) < least:
             example = next(item.recording.name for item in data if item.label == name)
             raise InputError(
                 f"{example}: class {name!r} has {labels.count(label)} clips that are neither silent nor NaN, "
-                f"and a fit needs {FOLDS}"
+                f"and a fit needs {least}"
             )
-    labelled, grouped = torch.tensor(labels), torch.tensor(groups)
-    return Sample(clips[: len(labels)], labelled, grouped, *assign_folds(labelled, grouped), fingerprints)
+    labelled, grouped = torch.tensor(labels, dtype=torch.long), torch.tensor(groups, dtype=torch.long)
+    weights = [total / max(quota, 1) for total, quota in zip(totals, quotas, strict=True)]
+    return Sample(clips[: len(labels)], labelled, grouped, *assign_folds(labelled, grouped), weights, fingerprints)

@@ -12,14 +12,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from radarid.chunks import map_chunks, on_all_cores
+from radarid.chunks import on_all_cores
 from radarid.doppler.bank import POOLINGS
 from radarid.doppler.calibration import fit_softmax
 from radarid.doppler.conditioning import ROLL_OFF, Conditioning
 from radarid.doppler.model import DopplerModel
-from radarid.doppler.novelty import outline
 from radarid.doppler.recipes import PooledRecipe, Recipe, SubspaceRecipe
-from radarid.doppler.spectrogram import check_window, chunk_rows
+from radarid.doppler.spectrogram import check_window
 from radarid.doppler.transform import ComplexLogSpectrum, paper_bins, paper_window
 from radarid.errors import InputError
 from radarid.fit.candidates import Candidate, Trial, fitting_dims, subspace_candidates
@@ -38,6 +37,9 @@ MAX_COMPONENTS = 64  # the statistics of their products grow with the fourth pow
 # slope often tells the classes apart, and a share of 0.1 gave that up for twice the errors on new recordings.
 TILT_SHARE = 0.01
 PHASE_MARGIN = 0.02  # of the loss: the phase term slows a model down, so a mere tie does not earn it a place
+# SRA learns each class's own recordings more closely than a pooled covariance does. Where those are few, its narrow
+# wins in cross-validation are losses on new recordings.
+SRA_MARGIN = 0.2
 PAPER_DIMS = (10, 100)  # for the positive class, and for each of the others
 LOSS = attrgetter("loss")
 
@@ -206,7 +208,7 @@ class Search:
         )
 
     def _best(self, sample: Sample, rows: list[dict[str, Any]]) -> tuple[Result, DopplerModel]:
-        """The best candidate with SRA or the committee of pooled ones, whichever does better."""
+        """The committee of pooled candidates, unless one with SRA does clearly better."""
         trial = Trial(sample)
         judge = _judge_for(sample, trial)
         [best] = _leaders(self._subspace_candidates(sample, trial), judge, 1, rows)
@@ -217,18 +219,15 @@ class Search:
             votes = torch.stack([result.scale for result in seated]) / len(seated)  # each as sure as it proved to be
             scores = torch.stack([result.candidate.scores for result in seated], -1) @ votes.float()
             together = judge(Candidate(committee.recipe(members), scores))
-            if "sra" not in self.families or together.loss < best.loss:
+            if "sra" not in self.families or best.loss >= (1 - SRA_MARGIN) * together.loss:
                 model = self._model(together.candidate.recipe)
-                committee.seat(model, members, votes)
+                committee.seat(model, members, votes, committee.whole)
                 return together, model
         return best, self._model(best.candidate.recipe)
 
-    def _outlines(self, clips: Tensor) -> Tensor:
-        return map_chunks(lambda chunk: outline(self.conditioning(chunk)), clips, chunk_rows(clips))
-
     @torch.no_grad()
     def run(self, sample: Sample) -> tuple[DopplerModel, dict[str, Any]]:
-        """A model that lacks only its classifier's statistics, and a summary of the choice."""
+        """A model that only waits for the statistics of all clips, and a summary of the choice."""
         rows: list[dict[str, Any]] = []
         best, model = self._best(sample, rows)
         model.rejects_unknown = self.options.method == "search"
@@ -237,7 +236,7 @@ class Search:
         model.calibration.keep(best.scale, best.bias, scores, labels, sample.groups, positive)
         rng = torch.Generator().manual_seed(0)
         noise = torch.randn(min(1000, len(labels) + 200), form.clip_samples, dtype=sample.clips.dtype, generator=rng)
-        model.novelty.fit(self._outlines(sample.clips), sample.labels, sample.folds, self._outlines(noise))
+        model.novelty.fit(model.outlines(sample.clips), sample.labels, sample.folds, model.outlines(noise))
         leaders = sorted(rows, key=lambda row: row["loss"])[:5]
         return model, {
             "chosen": best.row(),

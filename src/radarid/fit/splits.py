@@ -23,7 +23,7 @@ def assign_folds(labels: Tensor, groups: Tensor) -> tuple[Tensor, bool]:
     Folds are runs of neighbouring groups, because files in a row tend to come from one sitting. A class that
     some fold would leave with nothing to train on is cut by time instead.
     """
-    fold_of = torch.full((int(groups.max()) + 1,), -1)
+    fold_of = torch.full_like(groups.bincount(), -1)
     for members in _groups_by_class(labels.tolist(), groups.tolist()):
         for rank, group in enumerate(torch.tensor(members).tolist()):
             if fold_of[group] < 0:
