@@ -102,7 +102,8 @@ def recipes(model: DopplerModel, summary: Mapping[str, Any]) -> Table:
     note = (
         f"Of {summary['candidates']} tried on {summary['sample_clips']:,} training clips, holding out {held_out}. "
         f"The error is the {'equal error rate' if len(model.classes) == 2 else 'mean over classes'}. "
-        "Loss ranks the candidates. The leading pooled ones vote as a committee, since their order is partly luck."
+        "Loss ranks the candidates. The leading pooled ones vote as a committee, since their order is partly luck. "
+        "SRA needs a clear lead over it."
     )
     ranking = [[role, percent(row["error"]), f"{row['loss']:.4f}", row["recipe"]] for role, row in rows]
     return Table("Recipes", ["", "Error", "Loss", "Recipe"], ranking, note)

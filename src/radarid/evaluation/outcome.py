@@ -13,7 +13,7 @@ from radarid.doppler.model import DopplerModel
 from radarid.errors import InputError
 from radarid.evaluation.classify import classify
 from radarid.evaluation.frames import match, running_labels
-from radarid.fit.metrics import detection_rates
+from radarid.fit.metrics import detection_rates, wilson_interval
 from radarid.fit.sample import fingerprint
 from radarid.hrrp.model import NO_SIGNAL, ProfileModel
 from radarid.io.clips import form_of
@@ -47,6 +47,10 @@ class Outcome:
     @property
     def truth(self) -> np.ndarray:
         return self.truths[self.sources]
+
+    @property
+    def recording_accuracy(self) -> float:
+        return float(np.mean(self.verdicts == self.truths))
 
     def lead(self, label: int) -> np.ndarray:
         """How far the score of `label` is above the best of the others, in each row."""
@@ -87,7 +91,10 @@ def _rates(outcome: Outcome, rows: np.ndarray | slice, weights: np.ndarray | Non
 
 
 def intervals(outcome: Outcome) -> dict[str, list[float]]:
-    """95% intervals from resampling whole recordings within each class. One recording a class gives none."""
+    """95% intervals, from resampling whole recordings within each class. One recording a class gives none.
+
+    Verdicts are often all right, which resampling would call certain, so theirs is Wilson's.
+    """
     _, firsts, group_of = np.unique(outcome.groups, return_index=True, return_inverse=True)
     strata = [np.flatnonzero(outcome.truths[firsts] == label) for label in np.unique(outcome.truths[firsts])]
     if max(map(len, strata)) < 2:
@@ -101,7 +108,8 @@ def intervals(outcome: Outcome) -> dict[str, list[float]]:
         if (weights := drawn[group_of[outcome.sources[rows]]]).any():
             draws.append(_rates(outcome, rows, weights))
     keys = {key for draw in draws for key in draw}
-    return {key: np.quantile([d[key] for d in draws if key in d], [0.025, 0.975]).tolist() for key in sorted(keys)}
+    spans = {key: np.quantile([d[key] for d in draws if key in d], [0.025, 0.975]).tolist() for key in sorted(keys)}
+    return spans | {"recording_accuracy": wilson_interval(outcome.recording_accuracy, len(firsts))}
 
 
 def metrics(outcome: Outcome) -> dict[str, Any]:
@@ -113,7 +121,7 @@ def metrics(outcome: Outcome) -> dict[str, Any]:
         "intervals": intervals(outcome),
         "unknown_rate": float(np.mean(outcome.labels < 0)),
         "forced_accuracy": float(forced.mean()),
-        "recording_accuracy": float(np.mean(outcome.verdicts == outcome.truths)),
+        "recording_accuracy": outcome.recording_accuracy,
         "class_accuracy": {name: confusion[c, c] / totals[c] for c, name in enumerate(outcome.classes) if totals[c]},
         "confusion": confusion.tolist(),
         "classes": outcome.classes,

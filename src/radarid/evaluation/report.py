@@ -12,6 +12,7 @@ from radarid.evaluation.sections import Picture, Section, Table, percent, plain_
 from radarid.fit.metrics import detection_curve
 
 MOST_CLASSES_SHOWN = 40
+MOST_CURVES = 10  # as many as there are colours
 
 
 @dataclass
@@ -47,7 +48,9 @@ def _results(outcome: Outcome, figures: dict[str, Any]) -> Table:
     spans = {key: " to ".join(map(percent, ends)) for key, ends in figures["intervals"].items()}
     rows = [[name, percent(figures[key]), spans.get(key, "")] for key, name in names.items() if key in figures]
     note = "Unknown counts as wrong. " + (
-        "Intervals come from resampling whole recordings." if spans else "Intervals need two recordings of a class."
+        "Intervals come from resampling whole recordings; the verdicts' is binomial."
+        if spans
+        else "Intervals need two recordings of a class."
     )
     return Table("Results", ["", "Measured", "95% interval"], rows, note)
 
@@ -64,11 +67,23 @@ def _confusion(outcome: Outcome) -> Table:
     return Table("Commonest confusions", ["Truth", "Label", "Count"], rows)
 
 
+def _curves_to_show(outcome: Outcome) -> list[int]:
+    """The class to detect and, if there are more than two, those that get the wrong label most often."""
+    if len(outcome.classes) == 2:
+        return [outcome.positive_label]
+    counts = outcome.confusion()
+    present = np.flatnonzero(counts.sum(1))
+    right = counts[present, present] / counts[present].sum(1)
+    return sorted(present[np.lexsort((right, present != outcome.positive_label))][:MOST_CURVES].tolist())
+
+
 def _detection(outcome: Outcome) -> Picture:
     note = "Each point is one threshold. The dotted line marks equal errors, and a rate of zero lies along the axis."
+    shown = _curves_to_show(outcome)
+    if len(np.unique(outcome.truth)) > MOST_CURVES:
+        note += f" Only {MOST_CURVES} classes are shown: the one to detect, and those with the most mistakes."
     picture = Picture("Detection curve", note)
     floor = 50 / len(outcome.truth)  # half a mistake, in per cent, stands for none on the log scale
-    shown = [outcome.positive_label] if len(outcome.classes) == 2 else np.unique(outcome.truth)[:10].tolist()
     with picture.drawing(height=3.8) as [axes]:
         for label in shown:
             curve = detection_curve(outcome.lead(label), outcome.truth == label)

@@ -17,6 +17,7 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "legend.frameon": False,
     "figure.constrained_layout.h_pad": 0.08,  # inches, so that a title stands clear of the row above
+    "figure.constrained_layout.w_pad": 0.1,  # so that an axis label is not cut off when its ticks get longer
 }
 
 

@@ -27,6 +27,12 @@ def detection_rates(
     }
 
 
+def wilson_interval(share: float, count: int, z: float = 1.96) -> list[float]:
+    """The 95% interval of a `share` of `count` independent trials. It has a width even if none went wrong."""
+    middle, half = share + z**2 / (2 * count), z * (share * (1 - share) / count + (z / (2 * count)) ** 2) ** 0.5
+    return np.clip(np.array([middle - half, middle + half]) / (1 + z**2 / count), 0, 1).tolist()
+
+
 def balanced_error(scores: np.ndarray, labels: np.ndarray) -> float:
     """The equal error rate of two classes, or the mean share of mistakes in each of more."""
     if scores.shape[1] == 2:
