@@ -35,9 +35,9 @@ def labelled(signals, rate=RATE):
     ]
 
 
-def hums(seeds, seconds=1.5):
+def hums(seeds, seconds=1.5, **sound):
     return labelled(
-        (kind, hum(kind, 2 * seed + n, seconds)) for n, kind in enumerate(("bird", "drone")) for seed in seeds
+        (kind, hum(kind, 2 * seed + n, seconds, **sound)) for n, kind in enumerate(("bird", "drone")) for seed in seeds
     )
 
 
@@ -189,16 +189,10 @@ def test_two_instalments_give_the_model_of_one_fit(options):
         refit(added, second[:1])
 
 
-def drowned(data, noise):
-    rng = np.random.default_rng(0)
-    signals = [(item.label, item.recording.open()(0, 6000)) for item in data]
-    return labelled((label, x + noise * rng.standard_normal(len(x))) for label, x in signals)
-
-
 @pytest.mark.parametrize("afresh", [False, True])
 def test_decisions_stay_right_when_a_model_is_given_fainter_recordings(afresh):
     earlier = fit(hums(range(5)), DopplerOptions(**QUICK))
-    later, test = refit(earlier, drowned(hums(range(10, 15)), 0.25), afresh), drowned(hums(range(20, 25)), 0.25)
+    later, test = refit(earlier, hums(range(10, 15), noise=0.255), afresh), hums(range(20, 25), noise=0.255)
     assert figures(earlier, test)["unknown_rate"] > 0.2 and figures(later, test)["unknown_rate"] < 0.02
     clips = torch.tensor(np.stack([item.recording.open()(0, 6000) for item in test])).view(2, -1, 200)
     birds, drones = later.model(clips).diff()

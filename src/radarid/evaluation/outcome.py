@@ -73,6 +73,10 @@ class Outcome:
         np.add.at(counts, (self.truth, self.labels), 1)
         return counts
 
+    def class_accuracy(self) -> dict[int, float]:
+        """The share of right labels in each class that is present."""
+        return {label: row[label] / row.sum() for label, row in enumerate(self.confusion()) if row.any()}
+
     def worst(self, count: int) -> list[int]:
         """The rows of the most confident mistakes, at most one from each recording."""
         wrong = np.flatnonzero((self.labels != self.truth) & (self.labels >= 0))
@@ -114,16 +118,14 @@ def intervals(outcome: Outcome) -> dict[str, list[float]]:
 
 def metrics(outcome: Outcome) -> dict[str, Any]:
     """The contents of metrics.json. Unknown counts as a mistake, and `forced_accuracy` is without it."""
-    confusion = outcome.confusion()
-    totals = confusion.sum(1)
     forced = (outcome.scores.argmax(1) == outcome.truth) & (outcome.scores.max(1) > -np.inf)
     return _rates(outcome, slice(None)) | {
         "intervals": intervals(outcome),
         "unknown_rate": float(np.mean(outcome.labels < 0)),
         "forced_accuracy": float(forced.mean()),
         "recording_accuracy": outcome.recording_accuracy,
-        "class_accuracy": {name: confusion[c, c] / totals[c] for c, name in enumerate(outcome.classes) if totals[c]},
-        "confusion": confusion.tolist(),
+        "class_accuracy": {outcome.classes[label]: share for label, share in outcome.class_accuracy().items()},
+        "confusion": outcome.confusion().tolist(),
         "classes": outcome.classes,
         "positive": outcome.positive,
         "recordings": len(outcome.names),

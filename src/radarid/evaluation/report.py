@@ -71,10 +71,9 @@ def _curves_to_show(outcome: Outcome) -> list[int]:
     """The class to detect and, if there are more than two, those that get the wrong label most often."""
     if len(outcome.classes) == 2:
         return [outcome.positive_label]
-    counts = outcome.confusion()
-    present = np.flatnonzero(counts.sum(1))
-    right = counts[present, present] / counts[present].sum(1)
-    return sorted(present[np.lexsort((right, present != outcome.positive_label))][:MOST_CURVES].tolist())
+    right = outcome.class_accuracy()
+    ranked = sorted(right, key=lambda label: (label != outcome.positive_label, right[label]))
+    return sorted(ranked[:MOST_CURVES])
 
 
 def _detection(outcome: Outcome) -> Picture:

@@ -102,7 +102,7 @@ def _gather(data: Sequence[Labelled], start: Checkpoint | None, trainer: Any) ->
 
 
 def _design(search: Search, data: Sequence[Labelled]) -> tuple[Checkpoint, Sample]:
-    """A model with all its settings chosen but no statistics yet, and the sample that chose them."""
+    """A model with all its settings chosen but no statistics kept yet, and the sample that chose them."""
     sample = draw_sample(data, search.classes, search.form, search.options.sample_clips)
     model, summary = search.run(sample)
     return Checkpoint(model, summary=summary), sample
@@ -113,10 +113,11 @@ def fit_on_sample(search: Search, data: Sequence[Labelled]) -> Checkpoint:
     """A fit in this process, on the bounded sample of `data` alone: all there is, unless they are large."""
     checkpoint, sample = _design(search, data)
     model = checkpoint.model
-    moments = _no_moments(model)
-    for clips, labels in zip(sample.clips.split(2048), sample.labels.split(2048), strict=True):
-        moments.update(model.embed(clips), labels, sample.weights)
-    model.classifier.solve(moments)
+    if not isinstance(model.recipe, PooledRecipe):  # a committee is solved on the sample when it is seated
+        moments = _no_moments(model)
+        for clips, labels in zip(sample.clips.split(2048), sample.labels.split(2048), strict=True):
+            moments.update(model.embed(clips), labels, sample.weights)
+        model.classifier.solve(moments)
     model.float()
     checkpoint.fingerprints = sample.fingerprints
     return checkpoint

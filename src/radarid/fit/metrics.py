@@ -27,8 +27,9 @@ def detection_rates(
     }
 
 
-def wilson_interval(share: float, count: int, z: float = 1.96) -> list[float]:
+def wilson_interval(share: float, count: int) -> list[float]:
     """The 95% interval of a `share` of `count` independent trials. It has a width even if none went wrong."""
+    z = 1.96
     middle, half = share + z**2 / (2 * count), z * (share * (1 - share) / count + (z / (2 * count)) ** 2) ** 0.5
     return np.clip(np.array([middle - half, middle + half]) / (1 + z**2 / count), 0, 1).tolist()
 
