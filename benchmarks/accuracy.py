@@ -13,13 +13,13 @@ import numpy as np
 import torch
 from timing import race, shown
 
-from radarid.doppler.clipper import Clipper
-from radarid.fit.doppler import fit
-from radarid.fit.metrics import balanced_error
-from radarid.fit.options import DopplerOptions
 from radarid.io.clips import form_of
-from radarid.io.dataset import labelled_recordings
 from radarid.io.recording import Recording
+from radarid.signal.clips import Clipper
+from radarid.sources.recordings import labelled_recordings
+from radarid.training.doppler import fit
+from radarid.training.error_rates import balanced_error
+from radarid.training.options import DopplerOptions
 
 
 def with_noise(data, snr_db, rate, rng):

@@ -9,8 +9,8 @@ import torch
 from timing import ROOT, limit, peak_mb, peaks, race, row, tensor_core_rate
 
 import radarid
+from radarid.backend.kernels import plain_spectrograms
 from radarid.doppler import SRA, ComplexLogSpectrum, Scene, simulate
-from radarid.kernels import plain_spectrograms
 
 CHUNK = {"cpu": 256, "cuda": 4096}  # clips that suit a peer
 SCALE = {"cpu": 1, "cuda": 8}  # it takes larger batches to fill a GPU

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import torch
 
-from radarid.evaluation.frames import frames_of, match
-from radarid.fit.hrrp import fit
+from radarid.inference.frames import frames_of, match
 from radarid.io.folders import labelled_files
 from radarid.io.profiles import open_profiles
+from radarid.training.hrrp import fit
 
 
 def targets_in(folder):

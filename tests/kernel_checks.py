@@ -2,12 +2,12 @@
 
 import torch
 
+from radarid.backend.kernels import butterflies, cadence
+from radarid.backend.kernels import spectrogram as fused_spectrogram
+from radarid.backend.kernels import subspace as fused_subspace
+from radarid.backend.linalg import eigh_descending
 from radarid.doppler import bank, spectrogram, transform
 from radarid.hrrp import subspace
-from radarid.kernels import butterflies, cadence
-from radarid.kernels import spectrogram as fused_spectrogram
-from radarid.kernels import subspace as fused_subspace
-from radarid.linalg import eigh_descending
 
 REAL, COMPLEX = torch.float32, torch.complex64
 

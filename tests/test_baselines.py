@@ -5,9 +5,9 @@ import pytest
 import torch
 from scipy.signal import get_window
 
-from radarid.baselines import representations
-from radarid.baselines.pca import pca_distances
-from radarid.baselines.svm import robust_pca_scores, warping_cost, warping_distances
+from radarid.evaluation.papers.baselines import representations
+from radarid.evaluation.papers.baselines.pca import pca_distances
+from radarid.evaluation.papers.baselines.svm import robust_pca_scores, warping_cost, warping_distances
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])

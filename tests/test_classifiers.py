@@ -9,13 +9,14 @@ from scipy.signal import welch
 from scipy.stats import gmean
 from sklearn.metrics import roc_curve
 
-from radarid import InputError, linalg
+from radarid import InputError
+from radarid.backend import linalg
+from radarid.decision.calibration import Calibration, fit_softmax
 from radarid.doppler import SRA
 from radarid.doppler.bank import pool, slow_spectrum
-from radarid.doppler.calibration import Calibration, fit_softmax
 from radarid.doppler.moments import Moments
 from radarid.doppler.pooled import PooledMahalanobis, Products, discriminants
-from radarid.fit.metrics import detection_rates
+from radarid.training.error_rates import detection_rates
 
 
 def blobs(count, size, classes):

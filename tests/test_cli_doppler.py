@@ -11,13 +11,13 @@ import torch
 from helpers import COMMAND, QUICK, ROOT, hum, metrics_of, radarid, rows_of, scores_of, shell, write_site, write_wav
 
 from radarid import InputError, load
-from radarid.cli import workers
 from radarid.cli.config import Config, read_config
 from radarid.cli.help import COMMANDS
 from radarid.evaluation.outcome import doppler_outcome
-from radarid.fit.metrics import detection_rates
+from radarid.inference import workers
 from radarid.io.checkpoint import Checkpoint, read_checkpoint
-from radarid.io.dataset import labelled_recordings
+from radarid.sources.recordings import labelled_recordings
+from radarid.training.error_rates import detection_rates
 
 
 def test_the_yaml_defaults_are_those_of_the_python_options():

@@ -9,7 +9,7 @@ from helpers import COMMAND, ROOT, metrics_of, radarid, rows_of, scores_of
 
 from radarid import InputError, load
 from radarid.hrrp.profiles import resample, shifted
-from radarid.io import simulated
+from radarid.sources import sweeps as simulated
 
 SMALL = [
     "sweep.azimuth_deg=[10,30,0.5]",

@@ -8,13 +8,13 @@ import pytest
 import torch
 
 import radarid
+from radarid.backend.kernels import can_fuse
 from radarid.doppler import SRA, ComplexLogSpectrum, simulate
 from radarid.doppler.bank import POOLINGS, bank, blocks_for, window_ladder
 from radarid.doppler.spectrogram import normalise
-from radarid.evaluation.classify import classify
 from radarid.hrrp import SubspaceMatcher, scattered_field
+from radarid.inference.batches import classify
 from radarid.io.recording import Recording
-from radarid.kernels import can_fuse
 
 pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")]
 DEMOS = Path(__file__).parents[1] / "checkpoints"

@@ -12,18 +12,18 @@ from radarid.doppler.conditioning import Conditioning, body_doppler, notch_clutt
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.moments import Moments
 from radarid.doppler.recipes import PooledRecipe
-from radarid.doppler.simulate import rod
+from radarid.doppler.simulation.targets import rod
 from radarid.evaluation.outcome import doppler_outcome, metrics
-from radarid.fit import search
-from radarid.fit.candidates import Trial
-from radarid.fit.committee import Committee
-from radarid.fit.doppler import fit, refit
-from radarid.fit.options import DopplerOptions
-from radarid.fit.sample import draw_sample, fingerprint
-from radarid.fit.splits import assign_folds, held_out_groups
 from radarid.io.clips import ClipFormat
-from radarid.io.dataset import Labelled
 from radarid.io.recording import Recording
+from radarid.sources.recordings import Labelled
+from radarid.training import search
+from radarid.training.candidates import Trial
+from radarid.training.doppler import fit, refit
+from radarid.training.ensemble import Committee
+from radarid.training.options import DopplerOptions
+from radarid.training.sample import draw_sample, fingerprint
+from radarid.training.splits import assign_folds, held_out_groups
 
 QUICK = {"windows": [16, 32], "poolings": ["mean", "spread"], "components": 4}
 

@@ -23,7 +23,7 @@ def compile_for_hopper():
     from triton.backends.compiler import GPUTarget
     from triton.runtime import driver
 
-    from radarid.kernels import MAX_FRAMES, butterflies, cadence, spectrogram, subspace
+    from radarid.backend.kernels import MAX_FRAMES, butterflies, cadence, spectrogram, subspace
 
     def compile_only(kernel, grid, *arguments, **sizes):
         binary = kernel.warmup(*arguments, grid=grid, **sizes | {"num_stages": 1})

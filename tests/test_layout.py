@@ -4,7 +4,8 @@ import pytest
 from helpers import ROOT
 
 PACKAGE = ROOT / "src" / "radarid"
-LEVELS = {"kernels": 0.5, "doppler": 1, "hrrp": 1, "baselines": 2, "io": 3, "fit": 4, "evaluation": 5, "cli": 6}
+LEVELS = {"backend": 0.5, "decision": 0.7, "doppler": 1, "hrrp": 1, "io": 3, "sources": 3.3, "inference": 3.6}
+LEVELS |= {"training": 4, "evaluation": 5, "cli": 6}
 FIRST_ALLOWED_AT = {"scipy": 2, "sklearn": 2, "lightning": 4, "matplotlib": 5, "jinja2": 5, "hydra": 6, "rich": 6}
 FIRST_ALLOWED_AT |= dict.fromkeys(["h5py", "pandas", "pymatreader", "sigmf", "soundfile", "trimesh"], 3)
 FIRST_ALLOWED_AT |= {"omegaconf": 6}

@@ -7,7 +7,7 @@ from helpers import ROOT
 import radarid
 from radarid import InputError
 from radarid.doppler import Scene
-from radarid.doppler.simulate import target_return
+from radarid.doppler.simulation.targets import target_return
 from radarid.io.options import PulseOptions, ReadOptions
 from radarid.io.recording import open_recording
 

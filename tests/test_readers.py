@@ -10,10 +10,10 @@ from helpers import write_wav
 
 from radarid import InputError
 from radarid.io import recording
-from radarid.io.dataset import labelled_recordings
 from radarid.io.formats import npy, sound
 from radarid.io.options import ReadOptions
 from radarid.io.recording import open_recording
+from radarid.sources.recordings import labelled_recordings
 
 PAIRS = np.random.default_rng(0).integers(-100, 100, (600, 2))
 IQ, TIME = PAIRS @ [1, 1j], np.arange(600) / 4000

@@ -6,10 +6,10 @@ import torch
 from helpers import REAL, metrics_of, needs_real_data, radarid, rows_of, scores_of
 
 from radarid import InputError, load
-from radarid.fit.metrics import detection_rates
 from radarid.hrrp.profiles import shifted
 from radarid.io.profiles import open_profiles
 from radarid.io.recording import open_recording
+from radarid.training.error_rates import detection_rates
 
 pytestmark = needs_real_data
 FILES = REAL / "user-files"

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binomtest
 
 from radarid.evaluation.outcome import Outcome, metrics
-from radarid.evaluation.report import _curves_to_show
+from radarid.evaluation.report.page import _curves_to_show
 
 
 def outcome(truths, labels, groups=None):

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 import radarid
 from radarid import InputError
-from radarid.doppler import Event, Evidence, Stream, evidence
-from radarid.doppler.clipper import Clipper
+from radarid.decision import evidence
+from radarid.decision.evidence import verdict_bias
+from radarid.doppler import Event, Evidence, Stream
 from radarid.doppler.conditioning import surely_usable, usable
-from radarid.doppler.evidence import verdict_bias
+from radarid.signal.clips import Clipper
 
 
 def clips_of(samples, source_rate, rate=4000):

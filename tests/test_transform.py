@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from radarid import InputError
-from radarid.chunks import map_chunks
+from radarid.backend.chunks import map_chunks
+from radarid.backend.sorting import NARROW, ascending
 from radarid.doppler import SRA, ComplexLogSpectrum
 from radarid.doppler.bank import POOLINGS, bank, blocks_for
-from radarid.doppler.sorting import NARROW, ascending
 from radarid.doppler.spectrogram import noise_floor, normalise, phase
 from radarid.doppler.transform import FEW_FEATURES, paper_bins, paper_window
 

@@ -16,13 +16,13 @@ from omegaconf.errors import OmegaConfBaseException
 
 from radarid.cli.help import CONF
 from radarid.errors import InputError
-from radarid.fit.options import ModelOptions
-from radarid.hrrp.flights import Flights
 from radarid.hrrp.model import Matching
 from radarid.hrrp.profiles import Radar
+from radarid.hrrp.simulation.flights import Flights
 from radarid.io.meshes import MeshOptions
 from radarid.io.options import ReadOptions
-from radarid.io.simulated import Sweep
+from radarid.sources.sweeps import Sweep
+from radarid.training.options import ModelOptions
 
 _TEXT_KEYS = {"out", "checkpoint", "input", "output", "data.path", "data.test_path", "data.positive", "data.variable"}
 _SIGNED = re.compile(r"sweep\..*|trainer\..*|.*(_db|velocity_mps|chirp_sweep|phase_weight)")

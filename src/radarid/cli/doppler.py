@@ -5,22 +5,22 @@ from dataclasses import asdict
 from pathlib import Path
 
 from radarid.cli.config import Config
-from radarid.cli.examples import simulated_recordings
 from radarid.cli.models import apply_decision, device_for
 from radarid.cli.results import finish
 from radarid.cli.terminal import tracked
 from radarid.errors import InputError
-from radarid.evaluation.doppler_views import views
 from radarid.evaluation.outcome import Outcome, check_labels, doppler_outcome
-from radarid.evaluation.report import Report, report_on
-from radarid.evaluation.sections import percent
-from radarid.fit.options import DopplerOptions
-from radarid.fit.search import Search, positive_class
-from radarid.fit.splits import hold_out
+from radarid.evaluation.report.doppler_views import views
+from radarid.evaluation.report.page import Report, report_on
+from radarid.evaluation.report.sections import percent
 from radarid.io.checkpoint import Checkpoint
 from radarid.io.clips import ClipFormat, form_of
-from radarid.io.dataset import Labelled, labelled_recordings
 from radarid.io.folders import check_classes
+from radarid.sources.examples import simulated_recordings
+from radarid.sources.recordings import Labelled, labelled_recordings
+from radarid.training.options import DopplerOptions
+from radarid.training.search import Search, positive_class
+from radarid.training.splits import hold_out
 
 
 def _outcome(config: Config, checkpoint: Checkpoint, data: Sequence[Labelled]) -> Outcome:
@@ -72,7 +72,7 @@ def _check_before_fitting(
 
 
 def _announce(data: list[Labelled]) -> None:
-    from radarid.fit.trainer import is_main_process
+    from radarid.training.trainer import is_main_process
 
     if is_main_process():
         print(f"Fitting on {len(data):,} recordings of {len({item.label for item in data})} classes", flush=True)
@@ -94,7 +94,7 @@ def _tested_beside(config: Config, checkpoint: Checkpoint, data: list[Labelled],
 
 def _held_out(config: Config, checkpoint: Checkpoint, search: Search, data: list[Labelled]) -> Report:
     """The report on `checkpoint`, with the figures of a second model that has not seen some of `data`."""
-    from radarid.fit.doppler import fit_on_sample
+    from radarid.training.doppler import fit_on_sample
 
     if (split := hold_out(data)) is None:
         verdict = "The model is fitted but untested: with one recording of a class, none can be held out."
@@ -113,8 +113,8 @@ def _fit(config: Config, data: list[Labelled], test: list[Labelled]) -> tuple[Ch
     search = _search(config, data)
     _check_before_fitting(config, search.classes, search.form, data, test)
 
-    from radarid.fit.doppler import fit  # Lightning takes seconds to import
-    from radarid.fit.trainer import is_main_process
+    from radarid.training.doppler import fit  # Lightning takes seconds to import
+    from radarid.training.trainer import is_main_process
 
     _announce(data)
     checkpoint = fit(data, search.options, config.trainer)
@@ -123,7 +123,7 @@ def _fit(config: Config, data: list[Labelled], test: list[Labelled]) -> tuple[Ch
     apply_decision(checkpoint.model, config.decision)
     report = _tested_beside(config, checkpoint, data, test) if test else _held_out(config, checkpoint, search, data)
     if config.model.method == "paper" and config.fit.paper_splits:
-        from radarid.evaluation.ren2017 import add_paper_results
+        from radarid.evaluation.papers.ren2017 import add_paper_results
 
         progress = tracked("The paper's comparison")
         add_paper_results(report, checkpoint.model, data, config.fit.paper_splits, config.model.sample_clips, progress)
@@ -135,8 +135,8 @@ def _refit(
 ) -> tuple[Checkpoint, Report] | None:
     _check_before_fitting(config, earlier.model.classes, form_of(earlier.model), data, test)
 
-    from radarid.fit.doppler import refit
-    from radarid.fit.trainer import is_main_process
+    from radarid.training.doppler import refit
+    from radarid.training.trainer import is_main_process
 
     _announce(data)
     checkpoint = refit(earlier, data, config.fit.afresh, config.trainer)

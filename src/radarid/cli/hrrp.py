@@ -8,17 +8,17 @@ from radarid.cli.results import finish
 from radarid.cli.targets import Fleet, Targets, fleet_for, read_targets
 from radarid.cli.terminal import tracked
 from radarid.errors import InputError
-from radarid.evaluation import lopez2015
-from radarid.evaluation.frames import frames_of, match
-from radarid.evaluation.hrrp_views import views
 from radarid.evaluation.outcome import Outcome, Trajectory, check_labels, hrrp_outcome
-from radarid.evaluation.report import Report, report_on
-from radarid.fit.search import positive_class
-from radarid.fit.splits import held_out_groups
-from radarid.hrrp.flights import Flight
+from radarid.evaluation.papers import lopez2015
+from radarid.evaluation.report.hrrp_views import views
+from radarid.evaluation.report.page import Report, report_on
 from radarid.hrrp.model import FRAME_DEG, ProfileModel
+from radarid.hrrp.simulation.flights import Flight
+from radarid.inference.frames import frames_of, match
 from radarid.io.checkpoint import Checkpoint
 from radarid.io.folders import check_classes
+from radarid.training.search import positive_class
+from radarid.training.splits import held_out_groups
 
 
 def _trajectories(config: Config, model: ProfileModel, targets: Targets) -> list[Trajectory]:
@@ -61,7 +61,7 @@ def evaluate(config: Config, checkpoint: Checkpoint) -> Report:
 
 def _held_out(config: Config, model: ProfileModel, library: Targets) -> tuple[Checkpoint, list[Trajectory]] | None:
     """A model without some whole files, and their frames at aspects that their target still covers."""
-    from radarid.fit.hrrp import fit
+    from radarid.training.hrrp import fit
 
     files = [(label, part.name) for label, parts in library.items() for part in parts]
     if (held := held_out_groups(*zip(*files, strict=True))) is None:
@@ -140,8 +140,8 @@ def train(config: Config, out: Path, earlier: Checkpoint | None) -> None:
     known = earlier.model.classes if earlier else []
     _check_before_fitting(config, [*known, *(fleet.fields if fleet else library)], test)
 
-    from radarid.fit.hrrp import check_new, extend, fit  # Lightning takes seconds to import
-    from radarid.fit.trainer import is_main_process
+    from radarid.training.hrrp import check_new, extend, fit  # Lightning takes seconds to import
+    from radarid.training.trainer import is_main_process
 
     if fleet:
         check_new(known, {name: mesh.path for name, mesh in fleet.meshes.items()})  # before they are simulated

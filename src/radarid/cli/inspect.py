@@ -9,9 +9,9 @@ import torch
 from radarid.cli.config import Config
 from radarid.cli.terminal import show
 from radarid.errors import InputError
-from radarid.evaluation.doppler_views import draw_spectrogram
-from radarid.evaluation.hrrp_views import range_axis
-from radarid.evaluation.sections import Picture, Table, draw_levels
+from radarid.evaluation.report.doppler_views import draw_spectrogram
+from radarid.evaluation.report.hrrp_views import range_axis
+from radarid.evaluation.report.sections import Picture, Table, draw_levels
 from radarid.io import meshes, sweeps
 from radarid.io.atomic import staged
 from radarid.io.formats import read_contents

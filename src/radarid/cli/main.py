@@ -36,8 +36,8 @@ def run(arguments: Sequence[str]) -> int:
     if command not in COMMANDS:
         raise InputError(f"{command!r} is not a command. Choose from {', '.join(COMMANDS)}")
     with _importing():
+        from radarid.backend.kernels import plain_spectrograms
         from radarid.cli.config import read_config
-        from radarid.kernels import plain_spectrograms
 
         config = read_config(overrides)
         module = import_module(f"radarid.cli.{command}")

@@ -11,15 +11,15 @@ from typing import TextIO
 from radarid.cli.config import Config
 from radarid.cli.main import complain
 from radarid.cli.models import device_for, open_checkpoint
-from radarid.cli.rows import ClipRows, FrameRows
-from radarid.cli.workers import over_files
-from radarid.doppler.evidence import Evidence
+from radarid.decision.evidence import Evidence
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.stream import Stream
 from radarid.errors import InputError, blame
-from radarid.evaluation.classify import classify
-from radarid.evaluation.frames import frames_of, match
 from radarid.hrrp.model import ProfileModel
+from radarid.inference.batches import classify
+from radarid.inference.frames import frames_of, match
+from radarid.inference.rows import ClipRows, FrameRows
+from radarid.inference.workers import over_files
 from radarid.io.atomic import check_not_among, staged
 from radarid.io.checkpoint import checkpoint_file
 from radarid.io.folders import files_under, is_data

@@ -9,7 +9,7 @@ from pathlib import Path
 from radarid.cli.config import Config
 from radarid.cli.models import layout
 from radarid.cli.terminal import show
-from radarid.evaluation.report import Report
+from radarid.evaluation.report.page import Report
 from radarid.io.atomic import check_writable, staged
 from radarid.io.checkpoint import Checkpoint
 

@@ -6,12 +6,12 @@ import numpy as np
 import soundfile
 
 from radarid.cli.config import Config
-from radarid.cli.examples import COUNTS, simulated_recordings
 from radarid.cli.results import typed
 from radarid.cli.targets import Targets, fleet_for
 from radarid.errors import InputError
 from radarid.hrrp.model import FRAME_DEG
 from radarid.io.atomic import check_writable, staged
+from radarid.sources.examples import COUNTS, simulated_recordings
 
 
 def _write_recordings(out: Path) -> None:

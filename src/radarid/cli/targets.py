@@ -10,14 +10,14 @@ from radarid.cli.config import Config
 from radarid.cli.models import device_for
 from radarid.cli.terminal import console
 from radarid.errors import InputError
-from radarid.hrrp import flights
-from radarid.hrrp.flights import Field, Flight
 from radarid.hrrp.profiles import WINDOWS
+from radarid.hrrp.simulation import flights
+from radarid.hrrp.simulation.flights import Field, Flight
 from radarid.io.folders import labelled_files
 from radarid.io.manifest import manifest_at, read_manifest
 from radarid.io.meshes import Mesh, mesh_files, open_mesh
 from radarid.io.profiles import MAX_BINS, ProfileFiles, Profiles, joined, open_profiles
-from radarid.io.simulated import field_of, saved_sweep, swept
+from radarid.sources.sweeps import field_of, saved_sweep, swept
 
 Targets = dict[str, list[Profiles]]
 

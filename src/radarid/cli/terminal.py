@@ -5,7 +5,7 @@ import rich.table
 from rich import box
 from rich.console import Console
 
-from radarid.evaluation.sections import Progress, Table
+from radarid.evaluation.report.sections import Progress, Table
 
 
 def console(stderr: bool = False) -> Console:

@@ -1,8 +1,8 @@
 """Micro-Doppler recognition: which class made this return?"""
 
-from radarid.doppler.evidence import Event, Evidence, Verdict
+from radarid.decision.evidence import Event, Evidence, Verdict
 from radarid.doppler.model import Decisions, DopplerModel
-from radarid.doppler.simulate import Scene, simulate
+from radarid.doppler.simulation.targets import Scene, simulate
 from radarid.doppler.sra import SRA
 from radarid.doppler.stream import Stream
 from radarid.doppler.transform import ComplexLogSpectrum

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from radarid.chunks import constant
-from radarid.doppler.arrays import magnitude
-from radarid.doppler.sorting import ascending, laid_out
+from radarid.backend.chunks import constant
+from radarid.backend.kernels import can_fuse_frames
+from radarid.backend.sorting import ascending, laid_out
+from radarid.backend.spectra import magnitude
 from radarid.doppler.spectrogram import noise_floor, phase, regularised_log, stft
-from radarid.kernels import can_fuse_frames
 
 Block = tuple[int, str]  # a window length, and one of POOLINGS
 POOLINGS = ("mean", "spread", "peak", "phase", "lines", "envelope", "power", "slow")
@@ -90,7 +90,7 @@ def over_time(clips: Tensor, window: int, poolings: Sequence[str]) -> OverTime:
     """What `poolings` need of the spectrogram of normalised `clips` (batch, samples), at 75% overlap."""
     hop, depth = window // 4, DEPTH * math.sqrt(window)
     if can_fuse_frames(clips, window):
-        from radarid.kernels import spectrogram
+        from radarid.backend.kernels import spectrogram
 
         return OverTime(*spectrogram.over_time(clips, window, hop, depth, "phase" in poolings))
     spectra = stft(clips, window, hop)

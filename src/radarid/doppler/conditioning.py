@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from radarid.chunks import constant
-from radarid.doppler.arrays import like, reals
+from radarid.backend.chunks import constant
+from radarid.backend.spectra import like, reals
 from radarid.doppler.spectrogram import normalise, phase
 
 CLUTTER_ORDERS = 3  # a parabola: the notch reaches about one cycle per clip either side of zero

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from radarid.buffers import as_float, full_precision
-from radarid.chunks import map_chunks
-from radarid.doppler.calibration import Calibration, log_odds
+from radarid.backend.chunks import map_chunks
+from radarid.backend.tensors import as_float, full_precision
+from radarid.decision.calibration import Calibration, log_odds
 from radarid.doppler.conditioning import Conditioning, usable
 from radarid.doppler.novelty import Novelty, outline
 from radarid.doppler.recipes import RECIPES, PooledRecipe, Recipe

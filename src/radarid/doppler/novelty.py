@@ -10,12 +10,12 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from radarid.buffers import Fitted
-from radarid.doppler.arrays import magnitude
+from radarid.backend.linalg import whitener
+from radarid.backend.spectra import magnitude
+from radarid.backend.tensors import Fitted
 from radarid.doppler.bank import in_bands
 from radarid.doppler.conditioning import ROLL_OFF
 from radarid.doppler.spectrogram import stft
-from radarid.linalg import whitener
 
 BANDS = 8
 LEAST_VARIANCE = 0.1  # of a band's log power: a change of 1.4 dB is never news

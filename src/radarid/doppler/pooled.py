@@ -6,10 +6,10 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from radarid.buffers import Fitted
+from radarid.backend.linalg import eigh_descending
+from radarid.backend.tensors import Fitted
 from radarid.constants import FLOOR
 from radarid.doppler.moments import Moments
-from radarid.linalg import eigh_descending
 
 SPREAD_FLOOR = 1e-3  # features are logarithms of order 1, so less spread than this is rounding
 LEAST_SHRINKAGE = 1e-4  # features depend on each other, and float32 scatter of them falls short of definite

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from radarid.chunks import constant, is_traced
-from radarid.constants import FLOOR
-from radarid.doppler.arrays import (
+from radarid.backend.chunks import constant, is_traced
+from radarid.backend.kernels import can_fuse_clips
+from radarid.backend.sorting import ascending
+from radarid.backend.spectra import (
     Array,
     arc_tangent,
     fourier,
@@ -20,9 +21,8 @@ from radarid.doppler.arrays import (
     scale_to,
     windows,
 )
-from radarid.doppler.sorting import ascending
+from radarid.constants import FLOOR
 from radarid.errors import InputError
-from radarid.kernels import can_fuse_clips
 
 CHUNK_SAMPLES = 320_000  # real numbers of input whose spectra stay in one core's cache
 
@@ -42,7 +42,7 @@ def centre(clips: Array) -> tuple[Array, Array]:
 def normalise(clips: Array) -> Array:
     """`clips` (..., samples) with zero mean and unit mean power. A constant clip becomes zeros."""
     if isinstance(clips, Tensor) and can_fuse_clips(clips):
-        from radarid.kernels import spectrogram
+        from radarid.backend.kernels import spectrogram
 
         return spectrogram.normalise(clips)
     centred, gain = centre(clips)

@@ -6,11 +6,11 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from radarid.buffers import Fitted, as_float, full_precision
+from radarid.backend.linalg import leading_directions, leading_eigenvectors, whitener
+from radarid.backend.tensors import Fitted, as_float, full_precision
 from radarid.doppler.moments import Moments, between_class_rows
 from radarid.doppler.transform import ComplexLogSpectrum
 from radarid.errors import InputError
-from radarid.linalg import leading_directions, leading_eigenvectors, whitener
 
 
 class SRA(Fitted):

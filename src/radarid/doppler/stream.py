@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from radarid.doppler.clipper import Clipper
 from radarid.doppler.model import Decisions, DopplerModel
 from radarid.errors import InputError
+from radarid.signal.clips import Clipper
 
 
 class Stream:

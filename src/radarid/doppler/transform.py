@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from radarid.buffers import as_float, full_precision
-from radarid.chunks import constant, is_plain_cpu, map_chunks
-from radarid.doppler.arrays import Array, fourier, is_complex, joined, library, magnitude, picked
+from radarid.backend.chunks import constant, is_plain_cpu, map_chunks
+from radarid.backend.kernels import can_fuse, can_fuse_cadence, can_fuse_frames
+from radarid.backend.spectra import Array, fourier, is_complex, joined, library, magnitude, picked
+from radarid.backend.tensors import as_float, full_precision
 from radarid.doppler.spectrogram import check_window, chunk_rows, noise_floor, phase, regularised_log, stft
 from radarid.errors import InputError
-from radarid.kernels import can_fuse, can_fuse_cadence, can_fuse_frames
 
 PAPER_WINDOW, PAPER_BINS, PAPER_RATE = 256, 201, 96_000
 PRODUCT_CHUNKS = 8  # of the transform's chunks make an efficient matrix product
@@ -100,7 +100,7 @@ class ComplexLogSpectrum(nn.Module):
 
     def _features(self, clips: Tensor, matrix: Tensor | None = None) -> Tensor:
         if can_fuse_frames(clips, self.window):
-            from radarid.kernels import cadence, spectrogram
+            from radarid.backend.kernels import cadence, spectrogram
 
             logs = spectrogram.complex_log(clips, *self._settings())
             if not can_fuse_cadence(logs, self.phase_weight):

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from radarid.doppler.evidence import Evidence
+from radarid.decision.evidence import Evidence
 from radarid.doppler.model import DopplerModel
 from radarid.errors import InputError
-from radarid.evaluation.classify import classify
-from radarid.evaluation.frames import match, running_labels
-from radarid.fit.metrics import detection_rates, wilson_interval
-from radarid.fit.sample import fingerprint
 from radarid.hrrp.model import NO_SIGNAL, ProfileModel
+from radarid.inference.batches import classify
+from radarid.inference.frames import match, running_labels
 from radarid.io.clips import form_of
-from radarid.io.dataset import Labelled
 from radarid.io.profiles import Profiles
 from radarid.io.recording import Recording
+from radarid.sources.recordings import Labelled
+from radarid.training.error_rates import detection_rates, wilson_interval
+from radarid.training.sample import fingerprint
 
 RESAMPLES = 400
 RESAMPLED_ROWS = 4_000_000

@@ -3,7 +3,8 @@
 from radarid.hrrp.matcher import SubspaceMatcher, margin
 from radarid.hrrp.model import Matches, Matching, ProfileModel
 from radarid.hrrp.profiles import Radar, align, cut_frames, range_profiles, unit_energy
-from radarid.hrrp.scattering import scattered_field
+from radarid.hrrp.simulation import flights
+from radarid.hrrp.simulation.scattering import scattered_field
 
 __all__ = [
     "Matches",
@@ -13,6 +14,7 @@ __all__ = [
     "SubspaceMatcher",
     "align",
     "cut_frames",
+    "flights",
     "margin",
     "range_profiles",
     "scattered_field",

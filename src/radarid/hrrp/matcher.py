@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from radarid.buffers import Fitted, as_float, full_precision
-from radarid.chunks import GPU_CHUNKS, map_chunks
+from radarid.backend.chunks import GPU_CHUNKS, map_chunks
+from radarid.backend.tensors import Fitted, as_float, full_precision
 from radarid.errors import InputError
 from radarid.hrrp import subspace
 from radarid.hrrp.profiles import unit_energy

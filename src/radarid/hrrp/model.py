@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from radarid.buffers import as_float, full_precision
-from radarid.chunks import is_traced, map_chunks
+from radarid.backend.chunks import is_traced, map_chunks
+from radarid.backend.tensors import as_float, full_precision
 from radarid.errors import InputError
 from radarid.hrrp import search, subspace
 from radarid.hrrp.geometry import mean_azimuth

@@ -3,16 +3,16 @@
 import torch
 from torch import Tensor
 
-from radarid.chunks import is_traced
-from radarid.kernels import MAX_GRAM, can_fuse
-from radarid.linalg import eigh_descending
+from radarid.backend.chunks import is_traced
+from radarid.backend.kernels import MAX_GRAM, can_fuse
+from radarid.backend.linalg import eigh_descending
 
 BAND_VECTORS = 600  # of the library, that make an efficient matrix product
 
 
 def _eigenpairs(gram: Tensor) -> tuple[Tensor, Tensor]:
     if can_fuse(gram, (torch.float32, torch.float64)) and gram.shape[-1] <= MAX_GRAM:
-        from radarid.kernels import subspace
+        from radarid.backend.kernels import subspace
 
         return subspace.eigh_descending(gram)
     return eigh_descending(gram)
@@ -101,7 +101,7 @@ def captured(signals: Tensor, kept: Tensor, vectors: Tensor) -> Tensor:
         return (signals @ vectors.flatten(0, 1).T).square().sum(2).unflatten(-1, (len(vectors), -1)).mT
     if signals.is_cpu:
         return _captured_in_bands(signals, kept.sum(1), vectors)
-    from radarid.kernels import subspace
+    from radarid.backend.kernels import subspace
 
     return subspace.captured(signals, kept.sum(1), vectors)
 

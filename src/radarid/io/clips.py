@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from radarid.doppler.clipper import Clipper
 from radarid.doppler.model import DopplerModel
 from radarid.errors import InputError, blame
 from radarid.io.recording import Recording
+from radarid.signal.clips import Clipper
 
 
 @dataclass(frozen=True)

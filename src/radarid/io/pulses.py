@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from radarid.doppler import ranging
 from radarid.errors import InputError
 from radarid.io.channels import Channel, find_signal, join_iq, named_arrays, sample_rate
 from radarid.io.contents import Contents, whole
 from radarid.io.options import PulseOptions, ReadOptions
+from radarid.signal import ranging
 
 BLOCK = 1 << 21  # samples
 Pulses = tuple[int, int, Callable[[int, int], np.ndarray]]  # pulses, samples in each, and a reader of rows

@@ -1,0 +1,1 @@
+"""What both recognisers share: calibration, unknown targets, and evidence over time."""

@@ -1,0 +1,93 @@
+"""From scores to probabilities, and from probabilities to a label at a chosen error rate."""
+
+import math
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from radarid.backend.tensors import Fitted
+from radarid.decision.evidence import verdict_bias
+from radarid.errors import InputError
+
+
+def fit_softmax(scores: Tensor, labels: Tensor, ridge: float) -> tuple[Tensor, Tensor, float]:
+    """The scale and biases (classes,) that best turn `scores` into probabilities, and their log loss.
+
+    Classes count equally. Each one's targets fall short of 1 by one sample's worth (Platt's correction), so
+    separable data give finite odds. `ridge` holds the biases back. The problem is convex: Newton solves it.
+    """
+    classes, scores = scores.shape[1], scores.double().T.contiguous()
+    counts = labels.bincount(minlength=classes).double()
+    weights, doubt = 1 / (classes * counts[labels]), 1 / (counts[labels] + 2)
+    targets = torch.where(one_hot(labels, classes).T.bool(), 1 - doubt, doubt / (classes - 1)) * weights
+    scores = scores - scores.mean(0)
+    spread = scores.abs().mean() + 1e-30
+    scores = scores / spread
+    penalty = torch.tensor([1e-9] + [ridge + 1e-9] * classes, dtype=torch.float64)
+    wanted = torch.cat([(targets * scores).sum().view(1), targets.sum(1)])
+
+    def evaluate(point: Tensor) -> tuple[Tensor, Tensor]:
+        logs = (point[0] * scores + point[1:, None]).log_softmax(0)
+        return logs, penalty @ point.square() / 2 - (targets * logs).sum()
+
+    point = torch.zeros_like(penalty)
+    logs, loss = evaluate(point)
+    for _ in range(60):
+        odds = logs.exp()
+        mass, centred = odds * weights, scores - (odds * scores).sum(0)
+        gradient = torch.cat([(mass * scores).sum().view(1), mass.sum(1)]) - wanted + penalty * point
+        hessian = torch.block_diag((mass * centred.square()).sum(), mass.sum(1).diag() - mass @ odds.T)
+        hessian[0, 1:] = hessian[1:, 0] = (mass * centred).sum(1)
+        step = torch.linalg.solve(hessian + penalty.diag(), gradient)
+        if step @ gradient < 1e-8 * loss:
+            break
+        while (trial := evaluate(point - step))[1] > loss:
+            step /= 2
+        point, (logs, loss) = point - step, trial
+    if point[0] < 0:  # worse than chance on held-out clips is luck, and no reason to turn the scores round
+        return 1e-3 / spread, torch.zeros_like(point[1:]), math.log(classes)
+    return point[0] / spread, point[1:], float(loss)
+
+
+def log_odds(logits: Tensor, positive: int) -> Tensor:
+    """The log odds (...,) of class `positive` against all the others."""
+    others = torch.cat([logits[..., :positive], logits[..., positive + 1 :]], -1)
+    return logits[..., positive] - others.logsumexp(-1)
+
+
+class Calibration(Fitted):
+    """Scores (..., classes) to log probabilities under equal priors, learnt from held-out clips."""
+
+    scale: Tensor
+    bias: Tensor
+    verdict_bias: Tensor
+    positive_odds: Tensor  # held-out log odds of the positive class's clips, kept to set thresholds
+    negative_odds: Tensor
+
+    def __init__(self) -> None:
+        super().__init__("scale", "bias", "verdict_bias", "positive_odds", "negative_odds")
+
+    def keep(self, scale: Tensor, bias: Tensor, scores: Tensor, labels: Tensor, groups: Tensor, positive: int) -> Self:
+        """Adopt `scale` and `bias`, and note how they fare on held-out `scores`."""
+        self.scale, self.bias = scale.view(1), bias
+        logs = self(scores)
+        self.verdict_bias = torch.tensor(verdict_bias(logs.exp().numpy(), labels.numpy(), groups.numpy()))
+        odds = log_odds(logs, positive)
+        self.positive_odds, self.negative_odds = odds[labels == positive], odds[labels != positive]
+        return self
+
+    def threshold(self, miss_rate: float | None, false_alarm_rate: float | None) -> float:
+        """The log odds at which held-out clips showed the one rate that is given."""
+        rates = [rate for rate in (miss_rate, false_alarm_rate) if rate is not None]
+        if len(rates) != 1 or not 0 < rates[0] < 1:
+            raise InputError("give either miss_rate or false_alarm_rate, as a fraction between 0 and 1")
+        odds, sign = (self.negative_odds, -1) if miss_rate is None else (self.positive_odds, 1)
+        if rates[0] * len(odds) < 1:
+            raise InputError(f"a rate of {rates[0]:g} can't be set from only {len(odds)} held-out clips")
+        return sign * float((sign * odds).quantile(rates[0]))
+
+    def forward(self, scores: Tensor) -> Tensor:
+        self.require(self.scale)
+        return (scores * self.scale.to(scores) + self.bias.to(scores)).log_softmax(-1)

@@ -1,0 +1,1 @@
+"""Simulated micro-Doppler returns."""

@@ -1,0 +1,107 @@
+"""What a range-profile model looks at, and what was chosen for it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from radarid.evaluation.outcome import Outcome, Trajectory
+from radarid.evaluation.report.sections import Picture, Section, Table, short
+from radarid.hrrp.geometry import mean_azimuth
+from radarid.hrrp.model import ProfileModel
+from radarid.hrrp.profiles import align, unit_energy
+from radarid.inference.frames import stacked
+from radarid.io.profiles import Profiles
+
+MOST_PANELS = 12
+MOST_CURVES = 6
+
+
+def range_axis(bins: int, range_step_m: float | None) -> tuple[Tensor, str]:
+    """Each bin's place from the middle of the window, and the axis's name."""
+    return (torch.arange(bins) - bins // 2) * (range_step_m or 1), "Range (m)" if range_step_m else "Range (bins)"
+
+
+def _aspect(frame: Profiles) -> str:
+    return f" at {float(mean_azimuth(frame.azimuth_deg)):.0f}°" if frame.has_azimuth else ""
+
+
+def bin_evidence(model: ProfileModel, frame: Profiles) -> tuple[Tensor, Tensor]:
+    """A frame's mean profile (bins,), and how far the winner's lead moves with the strength of each bin."""
+    profiles, *angles = stacked([frame], torch.device("cpu"))
+    profiles = align(unit_energy(profiles)).abs()
+    gains = torch.ones(model.bins, requires_grad=True)
+    with torch.enable_grad():
+        best = model(profiles * gains, *angles)[0].topk(2).values
+        slopes = torch.autograd.grad(best[0] - best[1], gains)[0] if best.isfinite().all() else 0 * gains.detach()
+    return profiles[0].mean(0), slopes.abs().nan_to_num()
+
+
+def signatures(model: ProfileModel, data: Sequence[Trajectory]) -> Picture:
+    examples = {item.label: item.frames[0] for item in reversed(data)}
+    picture = Picture(
+        "Signatures, and which range bins decide",
+        "The line is the mean profile of one frame. The shading shows how much each bin moves the winner's lead.",
+    )
+    places, name = range_axis(model.bins, model.range_step_m)
+    with picture.drawing(min(len(examples), MOST_PANELS), height=2.2) as panels:
+        for axes, label in zip(panels, sorted(examples), strict=False):
+            profile, weight = (values / (values.max() + 1e-30) for values in bin_evidence(model, examples[label]))
+            axes.fill_between(places, weight, color="tab:orange", alpha=0.45, linewidth=0, step="mid")
+            axes.plot(places, profile, linewidth=1)
+            axes.set(title=short(label) + _aspect(examples[label]), xlabel=name, ylim=(0, 1.03))
+            axes.set(ylabel="Share of peak", yticks=[0, 0.5, 1])
+    return picture
+
+
+def _draw_costs(axes: Any, model: ProfileModel, frame: Profiles, truth: int) -> None:
+    curves = model.curves(*stacked([frame], torch.device("cpu")))[0]
+    curves = curves[:, : int((curves.nan_to_num(0, 0).diff() != 0).any(0).sum()) + 1]
+    shown = list(dict.fromkeys([*curves[:, -1].argsort()[: MOST_CURVES - 1].tolist(), truth]))
+    for rank, label in enumerate(shown):
+        colour = f"C{label if len(model.classes) <= 10 else rank}"  # a target keeps its own while the ten suffice
+        axes.plot(range(1, curves.shape[1] + 1), curves[label], ".-", c=colour, linewidth=3 if label == truth else 1)
+    names = [short(model.classes[label], 16) for label in shown]
+    axes.legend(axes.lines, names, fontsize=7, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.25))
+    axes.set(title=short(frame.name), xlabel="Singular vectors", ylabel="Cost (rad)")
+    axes.locator_params("x", integer=True)
+
+
+def cost_curves(model: ProfileModel, data: Sequence[Trajectory], outcome: Outcome) -> Picture:
+    right = (outcome.labels == outcome.truth).nonzero()[0][:1].tolist()
+    rows = [*right, *outcome.worst(2)] or [0]
+    picture = Picture(
+        "Cumulative costs",
+        "The nearest targets to a frame that was right, and to the worst mistakes. The truth is the thick line.",
+    )
+    with picture.drawing(len(rows), height=3.5) as panels:
+        for axes, row in zip(panels, rows, strict=True):
+            _draw_costs(axes, model, data[outcome.sources[row]].frames[outcome.places[row]], int(outcome.truth[row]))
+    return picture
+
+
+def choices(model: ProfileModel, summary: Mapping[str, Any]) -> Table:
+    matching = model.matching
+    method = f"{matching.metric.upper()} at η = {matching.energy:g}, against each target's nearest frame"
+    if model.searches:
+        method = f"weighted angles, over every range shift and aspects within {matching.search_deg:g}°"
+    unknown = "only at aspects that the library lacks"
+    if model.rejects_unknown and model.threshold is not None:
+        unknown = f"a cost over {model.threshold:.3g} rad with no clear lead"
+    profiles = sum(summary["profiles"].values())
+    rows = [
+        ["Library", f"{len(model.classes)} targets, {profiles:,} profiles, {len(model.library.aspects):,} frames"],
+        ["Range grid", f"{model.bins} bins" + (f" of {model.range_step_m:.3g} m" if model.range_step_m else "")],
+        ["Frames", f"up to {model.frame_deg:g}°"],
+        ["Method", method],
+        ["Unknown", unknown],
+    ]
+    return Table("What was chosen", ["Setting", "Value"], rows)
+
+
+def views(
+    model: ProfileModel, data: Sequence[Trajectory], outcome: Outcome | None, summary: Mapping[str, Any]
+) -> list[Section]:
+    """All of the above, for a model on the CPU."""
+    return [signatures(model, data), *([cost_curves(model, data, outcome)] if outcome else []), choices(model, summary)]

@@ -1,0 +1,1 @@
+"""Simulated range profiles: the scattering solver, and test flights."""

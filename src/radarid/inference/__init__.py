@@ -1,0 +1,1 @@
+"""Tracks into batches, and decisions into tables."""

@@ -1,0 +1,1 @@
+"""Signals over time: resampling, clips, clutter, range compression and tracking."""

@@ -1,0 +1,1 @@
+"""Files, arrays and simulations into tracks."""
