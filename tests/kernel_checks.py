@@ -2,12 +2,12 @@
 
 import torch
 
+from radarid.backend import projections
 from radarid.backend.kernels import butterflies, cadence
 from radarid.backend.kernels import spectrogram as fused_spectrogram
 from radarid.backend.kernels import subspace as fused_subspace
 from radarid.backend.linalg import eigh_descending
 from radarid.doppler import bank, spectrogram, transform
-from radarid.hrrp import subspace
 
 REAL, COMPLEX = torch.float32, torch.complex64
 
@@ -76,7 +76,7 @@ def captured(device):
     kept = torch.arange(40) < counts.unsqueeze(1)
     signals = torch.randn(2, 3, 40, 50) * kept[:, None, :, None]
     fused = fused_subspace.captured(signals.to(device), counts.to(device), vectors.to(device))
-    exact = subspace.captured(signals.double(), kept, vectors.double())
+    exact = projections.captured(signals.double(), kept, vectors.double())
     for frame, count in enumerate(counts):
         _close(fused[frame, ..., :count], exact[frame, ..., :count], 1e-5)
 

@@ -47,6 +47,13 @@ def test_lanczos_survives_a_matrix_of_low_rank():
     torch.testing.assert_close((rows @ vectors).norm(dim=0), torch.linalg.svdvals(rows)[:10])
 
 
+def test_sra_takes_more_dimensions_than_repeated_features_span():
+    """The features of a real signal come in equal pairs, and their float32 scatter falls short of definite."""
+    features, labels = torch.randn(400, 20).repeat(1, 2), torch.arange(400) % 2
+    distances = SRA((35, 35)).solve(Moments.of(features, labels, 2, False)).distances(features)
+    assert 19.9 < float(distances[labels == 0, 0].mean()) < 22  # the empty dimensions add next to nothing
+
+
 def test_mean_training_distance_is_the_dimension():
     features, labels = blobs(400, 30, 2)
     distances = SRA((4, 11)).fit(features, labels).distances(features)

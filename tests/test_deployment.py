@@ -116,6 +116,23 @@ def test_torch_export_gives_the_same_scores_for_any_batch(name, fleet, tmp_path)
         torch.testing.assert_close(program(*batch), model(*batch), atol=2e-3, rtol=1e-3)
 
 
+class Paired(torch.nn.Module):
+    def forward(self, pairs):
+        return torch.view_as_complex(pairs)
+
+
+@pytest.mark.parametrize("iq", [False, True])
+def test_the_transform_in_a_network_survives_a_default_onnx_export(iq):
+    runtime = pytest.importorskip("onnxruntime")
+    first = Paired() if iq else torch.nn.Identity()
+    network = torch.nn.Sequential(first, ComplexLogSpectrum(32, bins=32), torch.nn.Flatten()).eval()
+    clips = torch.randn(4, 200, *[2] * iq)
+    clips[3] = 0
+    session = runtime.InferenceSession(torch.onnx.export(network, (clips,)).model_proto.SerializeToString())
+    [features] = session.run(None, {session.get_inputs()[0].name: clips.numpy()})
+    np.testing.assert_allclose(features, network(clips), atol=1e-3)
+
+
 class Trap:
     def __init__(self, path):
         self.path = path

@@ -6,6 +6,7 @@ import reference
 import torch
 
 from radarid import InputError
+from radarid.backend import projections
 from radarid.constants import SPEED_OF_LIGHT
 from radarid.hrrp import Radar, SubspaceMatcher, align, cut_frames, matcher, range_profiles
 from radarid.hrrp.profiles import compensate_motion, resample, shifted
@@ -65,7 +66,7 @@ def test_degenerate_frames_have_finite_costs_and_gradients(dtype, metric):
 def test_a_shift_search_is_the_best_of_all_shifts_however_it_is_chunked(monkeypatch):
     frames, library = frames_of(5, 6, 32), frames_of(7, 6, 32)
     each = torch.stack([SubspaceMatcher().fit(library)(frames.roll(shift, -1)) for shift in range(-3, 4)])
-    monkeypatch.setattr(matcher, "WORKING_VALUES", 1000)
+    monkeypatch.setattr(projections, "WORKING_VALUES", 1000)
     monkeypatch.setattr(matcher, "CHUNK_VALUES", 1)
     torch.testing.assert_close(SubspaceMatcher(max_shift=3).fit(library)(frames), each.amin(0))
 

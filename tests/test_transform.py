@@ -10,8 +10,8 @@ from radarid.backend.chunks import map_chunks
 from radarid.backend.sorting import NARROW, ascending
 from radarid.doppler import SRA, ComplexLogSpectrum
 from radarid.doppler.bank import POOLINGS, bank, blocks_for
-from radarid.doppler.spectrogram import noise_floor, normalise, phase
-from radarid.doppler.transform import FEW_FEATURES, paper_bins, paper_window
+from radarid.doppler.spectrogram import normalise, regulariser
+from radarid.doppler.transform import paper_bins, paper_window
 
 DOUBLES = [torch.float64, torch.complex128]
 SINGLES = [torch.float32, torch.complex64]
@@ -36,8 +36,7 @@ def test_any_settings_match_numpy(quarter, hop, share, dtype, regularise, weight
     arguments = (window, hop, max(1, round(share * window)), weight, regularise)
     clip = torch.randn(150, dtype=dtype)
     transform, expected = ComplexLogSpectrum(*arguments), reference.transform(clip.numpy(), *arguments)
-    many = clip.expand(FEW_FEATURES // expected.size + 1, -1)
-    for features in (transform(clip), transform(many)[-1], transform(clip.clone().requires_grad_()).detach()):
+    for features in (transform(clip), transform(clip.clone().requires_grad_()).detach()):
         np.testing.assert_allclose(features, expected, atol=1e-6)
 
 
@@ -55,13 +54,7 @@ def test_a_few_clips_keep_their_precision_whatever_their_layout(dtype, recwarn):
 def test_the_median_of_half_a_real_spectrum_is_that_of_the_whole(quarter):
     half = torch.randint(0, 9, (500, 2 * quarter + 1)).double()
     whole = torch.cat([half, half[:, 1:-1]], 1)
-    assert torch.equal(noise_floor(half)[:, 0], whole.quantile(0.5, 1))
-
-
-def test_the_quick_phase_is_the_angle_all_round_the_circle():
-    circle = torch.polar(torch.logspace(-6, 6, 100_001), torch.linspace(-3.1415, 3.1415, 100_001))
-    z = torch.cat([circle, torch.tensor([0, 1, -1, 1j, -1j, complex(-1, -0.0)])])
-    assert (phase(z, magnitudes=z.abs()) - phase(z.cdouble())).abs().max() < 1e-6
+    assert torch.equal(regulariser(half)[:, 0], whole.quantile(0.5, 1))
 
 
 @pytest.mark.parametrize("dtype", SINGLES)
@@ -142,8 +135,15 @@ def test_inference_mode_leaves_nothing_that_blocks_a_later_gradient():
 
 def test_chunks_leave_torchs_thread_count_alone():
     before = torch.get_num_threads()
-    assert torch.equal(map_chunks(torch.neg, torch.arange(100), 7), -torch.arange(100))
+    assert torch.equal(map_chunks(torch.neg, torch.arange(100), rows=7), -torch.arange(100))
     assert torch.get_num_threads() == before
+
+
+@pytest.mark.parametrize("count", [0, 3, 100])
+def test_chunks_carry_several_tensors_each_in_its_own_type(count):
+    values, labels = torch.randn(count, 4), torch.arange(count)
+    sums, odd = map_chunks(lambda x, n: (x.sum(1) + n, n % 2 == 1), values, labels, rows=7)
+    torch.testing.assert_close((sums, odd), (values.sum(1) + labels, labels % 2 == 1))
 
 
 def test_the_window_follows_the_rate():

@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache, wraps
 from typing import Any, TypeVar
@@ -12,7 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from radarid.backend.tensors import as_array
+
 T = TypeVar("T")
+Result = TypeVar("Result", bound=Tensor | tuple[Tensor, ...])
 GPU_CHUNKS = 128  # of a CPU core's chunks keep a GPU busy
 _thread = threading.local()
 
@@ -86,43 +89,46 @@ def _even_rows(count: int, rows: int) -> int:
     return max(math.ceil(count / pieces), rows // 4)
 
 
-def map_chunks(
-    function: Callable[[Tensor], Tensor],
-    batch: Tensor,
-    rows: int,
-    into: Callable[[Tensor, np.ndarray], Any] | None = None,
-) -> Tensor:
-    """`function(batch)`, for a function that treats rows apart. A CPU core takes `rows` at a time.
+def _each(function: Callable[..., Any], *results: Any) -> Any:
+    """`function` of `results` that are single arrays, or of each place in results that are tuples."""
+    return tuple(map(function, *results)) if isinstance(results[0], tuple) else function(*results)
 
-    `into` does the same as `function`, but writes to the array that it is given, which saves a copy.
+
+def map_chunks(function: Callable[..., Result], *batches: Tensor, rows: int) -> Result:
+    """`function(*batches)`, for a function that treats rows apart. A CPU core takes `rows` at a time.
+
+    The batches have as many rows as each other. The function gives a tensor, or a plain tuple of them.
     """
-    if not is_traced() and batch.shape[0] == 0:  # an FFT of nothing raises
-        return function(batch.new_zeros(1, *batch.shape[1:]))[:0]
-    if not only_values_matter(batch):
-        return function(batch)
-    if not batch.is_cpu:
-        parts = [function(part) for part in batch.split(GPU_CHUNKS * rows)]
-        return torch.cat(parts) if len(parts) > 1 else parts[0]
+    if not is_traced() and batches[0].shape[0] == 0:  # an FFT of nothing raises
+        one_row = function(*(batch.new_zeros(1, *batch.shape[1:]) for batch in batches))
+        return _each(lambda result: result[:0], one_row)
+    if not all(only_values_matter(batch) for batch in batches):
+        return function(*batches)
+    if batches[0].is_cpu:
+        return _each(torch.from_numpy, _map_on_cores(function, batches, _even_rows(len(batches[0]), rows)))
+    chunks = zip(*(batch.split(GPU_CHUNKS * rows) for batch in batches), strict=True)
+    results = [function(*chunk) for chunk in chunks]
+    return results[0] if len(results) == 1 else _each(lambda *parts: torch.cat(parts), *results)
 
-    def values(chunk: Tensor) -> np.ndarray:
+
+def _map_on_cores(function: Callable[..., Any], batches: Sequence[Tensor], rows: int) -> Any:
+    """The same as NumPy arrays, which large results are cheaper to write to, since NumPy asks for huge pages."""
+    count = len(batches[0])
+    lock = threading.Lock()
+    outputs: list[Any] = []  # filled by whichever chunk finishes first
+
+    def chunk_at(start: int) -> Any:
         with torch.inference_mode():  # its tensors are quicker, and leave as arrays, so callers never meet one
-            return function(chunk).numpy(force=True)
+            return _each(as_array, function(*(batch[start : start + rows] for batch in batches)))
 
-    rows = _even_rows(len(batch), rows)
-    if len(batch) <= rows:
-        return torch.from_numpy(values(batch))
-    batch, lock, results = batch.detach(), threading.Lock(), list[np.ndarray]()
-
-    def run(start: int) -> None:
-        if into and results:
-            with torch.inference_mode():
-                into(batch[start : start + rows], results[0][start : start + rows])
-            return
-        piece = values(batch[start : start + rows])
+    def fill(start: int) -> None:
+        chunk = chunk_at(start)
         with lock:
-            if not results:  # NumPy asks for huge pages, which are much cheaper to touch
-                results.append(np.empty((len(batch), *piece.shape[1:]), piece.dtype))
-        results[0][start : start + rows] = piece
+            if not outputs:
+                outputs.append(_each(lambda part: np.empty((count, *part.shape[1:]), part.dtype), chunk))
+        _each(lambda whole, part: np.copyto(whole[start : start + rows], part), outputs[0], chunk)
 
-    on_all_cores(run, range(0, len(batch), rows))
-    return torch.from_numpy(results[0])
+    if count <= rows:
+        return chunk_at(0)
+    on_all_cores(fill, range(0, count, rows))
+    return outputs[0]

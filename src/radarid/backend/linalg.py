@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from radarid.backend.kernels import can_fuse_gram, with_kernel
+
 DENSE_LIMIT = 1024  # up to this size, a whole eigendecomposition is as quick as iterating
 BLOCK = 24
 TOLERANCE = {torch.float32: 1e-3, torch.float64: 1e-10}  # of a residual, as a share of its eigenvalue
@@ -15,6 +17,22 @@ def eigh_descending(matrices: Tensor) -> tuple[Tensor, Tensor]:
     """Eigenvalues (..., D) and eigenvectors (..., D, D), in columns, from the largest down."""
     values, vectors = torch.linalg.eigh(matrices)
     return values.flip(-1), vectors.flip(-1)
+
+
+# A GPU's own solver takes small matrices one at a time.
+_many_small_eigh = with_kernel("subspace", can_fuse_gram)(eigh_descending)
+
+
+def gram_eigenpairs(gram: Tensor) -> tuple[Tensor, Tensor]:
+    """`eigh_descending` of many small `gram` matrices. Gradients stay finite at repeated eigenvalues."""
+    values, vectors = _many_small_eigh(gram.detach())
+    if not gram.requires_grad:
+        return values, vectors
+    change = vectors.mT @ (gram - gram.detach()) @ vectors  # zero, but it carries the derivative
+    gaps = values.unsqueeze(-2) - values.unsqueeze(-1)
+    resolved = gaps.abs() > 16 * torch.finfo(gram.dtype).eps * values[..., :1, None]
+    mixing = change * resolved / gaps.masked_fill(~resolved, 1)
+    return values + change.diagonal(dim1=-2, dim2=-1), vectors + vectors @ mixing
 
 
 def lanczos(product: Callable[[Tensor], Tensor], size: int, count: int, like: Tensor) -> Tensor:
@@ -66,7 +84,11 @@ def leading_directions(rows: Tensor, count: int) -> Tensor:
 
 def whitener(covariance: Tensor) -> Tensor:
     """An upper triangular W with Wᵀ·Σ·W = I, so the first m whitened coordinates use only the first m."""
-    info, identity = torch.finfo(covariance.dtype), torch.eye(covariance.shape[-1]).to(covariance)
-    rounding = 16 * info.eps * covariance.diagonal(dim1=-2, dim2=-1).sum(-1) + info.tiny**0.1
-    factor = torch.linalg.cholesky(covariance + rounding[..., None, None] * identity)
+    info = torch.finfo(covariance.dtype)
+    identity = torch.eye(covariance.shape[-1]).to(covariance)
+    ridge = 16 * info.eps * covariance.diagonal(dim1=-2, dim2=-1).sum(-1) + info.tiny**0.1
+    factor, failed = torch.linalg.cholesky_ex(covariance + ridge[..., None, None] * identity)
+    if failed.any():  # a singular covariance that was summed in float32 has slightly negative eigenvalues
+        ridge = ridge + 16 * torch.linalg.eigvalsh(covariance)[..., 0].abs()
+        factor = torch.linalg.cholesky(covariance + ridge[..., None, None] * identity)
     return torch.linalg.solve_triangular(factor.mT, identity, upper=True)

@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from radarid.backend.chunks import is_plain_cpu
-from radarid.backend.kernels import MAX_WIDTH, can_fuse_clips
-from radarid.backend.spectra import LARGE, Array
+from radarid.backend.kernels import can_fuse_sort, with_kernel
 
 NARROW = 8  # bins, up to which a sorting network pays
-_BITS: dict[int, np.dtype] = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
+LARGE = 1 << 16  # values, from which a copy into a better layout pays
 
 
 def laid_out(spectra: Tensor) -> Tensor:
@@ -35,23 +34,20 @@ def _exchanges(count: int) -> list[tuple[int, int]]:
     ]
 
 
-def _sorted_bits(bits: np.ndarray) -> np.ndarray:
-    if bits.strides[-1] == bits.itemsize or bits.shape[-1] > NARROW:
-        bits = bits.copy("K")
-        bits.sort()
-        return bits
-    planes = list(np.moveaxis(bits, -1, 0))  # a sort spends longer on starting a short row than on sorting it
+def _sorted(values: np.ndarray) -> np.ndarray:
+    if values.strides[-1] == values.itemsize or values.shape[-1] > NARROW:
+        return np.sort(values)
+    planes = list(np.moveaxis(values, -1, 0))  # a sort spends longer on starting a short row than on sorting it
     for low, high in _exchanges(len(planes)):
         planes[low], planes[high] = np.minimum(planes[low], planes[high]), np.maximum(planes[low], planes[high])
     return np.moveaxis(np.stack(planes), 0, -1)
 
 
-def ascending(x: Array) -> Array:
+@with_kernel("butterflies", can_fuse_sort)
+def ascending(x: Tensor) -> Tensor:
     """Non-negative `x`, sorted along its last axis."""
-    if isinstance(x, np.ndarray):  # such floats order as their bits do, and integers sort faster
-        return _sorted_bits(x.view(_BITS[x.itemsize])).view(x.dtype)
-    if can_fuse_clips(x) and x.shape[-1] <= MAX_WIDTH:
-        from radarid.backend.kernels import butterflies
-
-        return butterflies.ascending(x)
-    return torch.from_numpy(ascending(x.numpy())) if is_plain_cpu(x) else x.sort().values
+    if not is_plain_cpu(x):
+        return x.sort().values
+    values = x.numpy(force=True)
+    bits = values.view(f"u{values.itemsize}")  # such floats order as their bits do, and integers sort faster
+    return torch.from_numpy(_sorted(bits).view(values.dtype))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from radarid.backend.tensors import Fitted
+from radarid.backend.fitted import Fitted
 from radarid.decision.evidence import verdict_bias
 from radarid.errors import InputError
 

@@ -10,8 +10,9 @@ from torch import Tensor
 from radarid.backend.chunks import constant
 from radarid.backend.kernels import can_fuse_frames
 from radarid.backend.sorting import ascending, laid_out
-from radarid.backend.spectra import magnitude
-from radarid.doppler.spectrogram import noise_floor, phase, regularised_log, stft
+from radarid.backend.spectra import magnitude, phase
+from radarid.backend.tensors import plus_tiny
+from radarid.doppler.spectrogram import regularised_log, regulariser, stft
 
 Block = tuple[int, str]  # a window length, and one of POOLINGS
 POOLINGS = ("mean", "spread", "peak", "phase", "lines", "envelope", "power", "slow")
@@ -95,7 +96,7 @@ def over_time(clips: Tensor, window: int, poolings: Sequence[str]) -> OverTime:
         return OverTime(*spectrogram.over_time(clips, window, hop, depth, "phase" in poolings))
     spectra = stft(clips, window, hop)
     magnitudes = laid_out(magnitude(spectra))
-    level = regularised_log(magnitudes, noise_floor(magnitudes) + depth)
+    level = regularised_log(magnitudes, regulariser(magnitudes) + depth)
     squares = magnitudes.square() if "power" in poolings or "envelope" in poolings else magnitudes
     mean = level.mean(1)
     angle = laid_out(phase(spectra)) if "phase" in poolings else None
@@ -157,9 +158,9 @@ def pool(clips: Tensor, window: int, poolings: Sequence[str], phase_weight: floa
             return slow_spectrum(clips)
         if pooling in ("mean", "peak"):
             return in_bands(found.mean if pooling == "mean" else found.peak, BANDS, iq)
-        variance = found.variance + DEPTH**2
+        variance = plus_tiny(found.variance, DEPTH**2)
         if pooling == "phase":
-            variance = variance + phase_weight**2 * (found.phase_variance + DEPTH**2)
+            variance = variance + phase_weight**2 * plus_tiny(found.phase_variance, DEPTH**2)
         return in_bands(variance.sqrt(), BANDS, iq)
 
     return [block(pooling) for pooling in poolings]

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from radarid.backend.chunks import constant
-from radarid.backend.spectra import like, reals
-from radarid.doppler.spectrogram import normalise, phase
+from radarid.backend.spectra import phase
+from radarid.backend.tensors import from_interleaved, interleaved
+from radarid.doppler.spectrogram import normalise
 
 CLUTTER_ORDERS = 3  # a parabola: the notch reaches about one cycle per clip either side of zero
 ROLL_OFF = (0.8, 0.9)  # shares of the band where the filter starts to fall, and where it reaches zero
@@ -27,9 +28,9 @@ def _slow_trends(samples: int, dtype: torch.dtype, device: torch.device) -> Tens
 
 def notch_clutter(clips: Tensor) -> Tensor:
     """Complex `clips` (batch, samples) less their slow trend. A regression filter has no start-up transient."""
-    numbers = reals(clips)
+    numbers = interleaved(clips)
     trends = _slow_trends(clips.shape[-1], numbers.dtype, clips.device)
-    return like(numbers - numbers @ trends.T @ trends, clips)
+    return from_interleaved(numbers - numbers @ trends.T @ trends, clips)
 
 
 @constant
@@ -41,7 +42,7 @@ def _unit_circle(samples: int, dtype: torch.dtype, device: torch.device) -> Tens
 def body_doppler(clips: Tensor) -> Tensor:
     """The body's Doppler (batch,) in radians per sample: a circular centroid that favours strong lines."""
     samples = clips.shape[-1]
-    circle = _unit_circle(samples, reals(clips).dtype, clips.device)
+    circle = _unit_circle(samples, interleaved(clips).dtype, clips.device)
     tapered = torch.view_as_real(clips) * (1 - circle[:, :1]) / samples  # a Hann window
     spectrum = torch.view_as_real(torch.fft.fft(torch.view_as_complex(tapered)))
     power = spectrum[..., 0].square() + spectrum[..., 1].square()
@@ -102,5 +103,5 @@ def usable(clips: Tensor) -> Tensor:
     """Which of `clips` (batch, samples) are finite throughout, and silent in none of their eighths."""
     parts = _parts(clips.shape[-1])
     pieces = clips[:, : clips.shape[-1] // parts * parts].unflatten(1, (parts, -1))
-    steps = reals(pieces[..., 1:] - pieces[..., :-1]).abs().amax(-1)
-    return (steps.amin(-1) > 0) & reals(clips).sum(-1).isfinite()
+    steps = interleaved(pieces[..., 1:] - pieces[..., :-1]).abs().amax(-1)
+    return (steps.amin(-1) > 0) & interleaved(clips).sum(-1).isfinite()

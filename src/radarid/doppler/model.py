@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from radarid.backend.chunks import map_chunks
+from radarid.backend.spectra import chunk_rows
 from radarid.backend.tensors import as_float, full_precision
 from radarid.decision.calibration import Calibration, log_odds
 from radarid.doppler.conditioning import Conditioning, usable
 from radarid.doppler.novelty import Novelty, outline
 from radarid.doppler.recipes import RECIPES, PooledRecipe, Recipe
-from radarid.doppler.spectrogram import chunk_rows
 from radarid.doppler.transform import PRODUCT_CHUNKS
 from radarid.errors import InputError
 
@@ -81,7 +81,7 @@ class DopplerModel(nn.Module):
             raise InputError(f"expected clips (..., {self.clip_samples}); got {tuple(clips.shape)}")
         batch = as_float(clips).reshape(-1, self.clip_samples)
         with full_precision(batch):
-            rows = map_chunks(function, batch, chunk_rows(batch) * (1 if self._conditions else PRODUCT_CHUNKS))
+            rows = map_chunks(function, batch, rows=chunk_rows(batch) * (1 if self._conditions else PRODUCT_CHUNKS))
         return rows.reshape(*clips.shape[:-1], rows.shape[-1])
 
     @property

@@ -10,9 +10,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from radarid.backend.fitted import Fitted
 from radarid.backend.linalg import whitener
 from radarid.backend.spectra import magnitude
-from radarid.backend.tensors import Fitted
 from radarid.doppler.bank import in_bands
 from radarid.doppler.conditioning import ROLL_OFF
 from radarid.doppler.spectrogram import stft

@@ -6,8 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from radarid.backend.fitted import Fitted
 from radarid.backend.linalg import eigh_descending
-from radarid.backend.tensors import Fitted
 from radarid.constants import FLOOR
 from radarid.doppler.moments import Moments
 

@@ -6,11 +6,27 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from radarid.backend.fitted import Fitted
 from radarid.backend.linalg import leading_directions, leading_eigenvectors, whitener
-from radarid.backend.tensors import Fitted, as_float, full_precision
+from radarid.backend.tensors import TensorLike, as_float, as_tensor, full_precision
 from radarid.doppler.moments import Moments, between_class_rows
 from radarid.doppler.transform import ComplexLogSpectrum
 from radarid.errors import InputError
+
+
+def reliable_directions(covariance: Tensor, between: Tensor, size: int) -> Tensor:
+    """Φ (D, size): the leading eigenvectors of Σ_c + Σb (eqs. 19, 20, 22 and 23), where Σb = betweenᵀ·between."""
+    return leading_eigenvectors(torch.addmm(covariance, between.T, between), size)
+
+
+def whitened(directions: Tensor, covariance_within: Tensor) -> Tensor:
+    """Φ·W (D, size), so that the distance zᵀ·(Φᵀ·Σ_c·Φ)⁻¹·z of eqs. 21 and 24 is a plain sum of squares."""
+    return directions @ whitener(covariance_within).to(directions)
+
+
+def log_ratio_scores(distances: Tensor) -> Tensor:
+    """Scores −log g. The difference of two is the logarithm of the ratio in eq. 25."""
+    return -distances.clamp_min(torch.finfo(distances.dtype).tiny).log()
 
 
 class SRA(Fitted):
@@ -30,10 +46,10 @@ class SRA(Fitted):
             raise InputError(f"dims needs a positive size for each of two or more classes; got {self.dims}")
 
     @torch.no_grad()
-    def fit(self, features: Tensor, labels: Tensor) -> Self:
+    def fit(self, features: TensorLike, labels: TensorLike) -> Self:
         """Fit on `features` (N, D) and `labels` (N,) from 0 up. No large covariance is formed."""
-        features = as_float(torch.as_tensor(features))
-        labels = torch.as_tensor(labels, device=features.device)
+        features = as_float(features)
+        labels = as_tensor(labels).to(features.device)
         if features.ndim != 2 or labels.shape != features.shape[:1]:
             shapes = f"{tuple(features.shape)} and {tuple(labels.shape)}"
             raise InputError(f"expected features (N, D) and labels (N,); got {shapes}")
@@ -51,7 +67,7 @@ class SRA(Fitted):
                 rows[count:] = between * count**0.5
                 basis = leading_directions(rows, size)
                 inside = (rows[:count] @ basis).double()
-                bases.append(basis @ whitener(inside.T @ inside / count).to(basis))
+                bases.append(whitened(basis, inside.T @ inside / count))
             return self._keep(bases, means)
 
     def solve(self, moments: Moments) -> Self:
@@ -59,8 +75,8 @@ class SRA(Fitted):
         self._check(moments.counts, moments.means)
         between, bases = between_class_rows(moments.counts, moments.means), []
         for scatter, count, size in zip(moments.scatter, moments.counts.tolist(), self.dims, strict=True):
-            basis = leading_eigenvectors(torch.addmm(scatter, between.T, between, alpha=count), size)
-            bases.append(basis @ whitener(basis.T @ scatter @ basis / count))
+            basis = reliable_directions(scatter, between * count**0.5, size)  # both are `count` times too large
+            bases.append(whitened(basis, basis.T @ scatter @ basis / count))
         return self._keep(bases, moments.means)
 
     def _check(self, counts: Tensor, means: Tensor) -> None:
@@ -78,25 +94,24 @@ class SRA(Fitted):
         self.membership = torch.block_diag(*(means.new_ones(size, 1) for size in self.dims))
         return self
 
-    def coordinates(self, queries: Tensor, transform: ComplexLogSpectrum | None = None) -> Tensor:
+    def coordinates(self, queries: TensorLike, transform: ComplexLogSpectrum | None = None) -> Tensor:
         """Whitened offsets (..., sum(dims)) from each class. Its first m are those of a fit with m dims."""
         self.require(self.projection)
         if transform is not None:
             projected = transform.project(queries, self.projection)
             return projected - self.centres.to(projected)
-        queries = as_float(queries)
+        queries = as_float(queries, self.projection.device)
         if queries.shape[-1] != len(self.projection):
             raise InputError(f"fitted on {len(self.projection)} features, but given {queries.shape[-1]}")
         with full_precision(queries):
             return queries @ self.projection.to(queries) - self.centres.to(queries)
 
-    def distances(self, queries: Tensor, transform: ComplexLogSpectrum | None = None) -> Tensor:
+    def distances(self, queries: TensorLike, transform: ComplexLogSpectrum | None = None) -> Tensor:
         """Squared Mahalanobis distances g (..., classes) of `queries` (..., D), or of clips and their `transform`."""
         squares = self.coordinates(queries, transform).square()
         with full_precision(squares):
             return squares @ self.membership.to(squares)
 
-    def forward(self, queries: Tensor, transform: ComplexLogSpectrum | None = None) -> Tensor:
-        """Scores −log g (..., classes). The log of the paper's ratio is a difference of two."""
-        distances = self.distances(queries, transform)
-        return -distances.clamp_min(torch.finfo(distances.dtype).tiny).log()
+    def forward(self, queries: TensorLike, transform: ComplexLogSpectrum | None = None) -> Tensor:
+        """Scores −log g (..., classes)."""
+        return log_ratio_scores(self.distances(queries, transform))

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
-from radarid.backend.tensors import Fitted
+from radarid.backend.fitted import Fitted
 from radarid.hrrp.geometry import mean_azimuth, wrap_deg
 
 MAX_PROFILES = 256  # in one library frame. More are thinned evenly, since they would add time and no detail

@@ -7,28 +7,25 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from radarid.backend.chunks import GPU_CHUNKS, map_chunks
-from radarid.backend.tensors import Fitted, as_float, full_precision
+from radarid.backend.chunks import map_chunks
+from radarid.backend.fitted import Fitted
+from radarid.backend.projections import captured, holds_every_cosine, working_values
+from radarid.backend.tensors import TensorLike, as_float, as_tensor, full_precision
 from radarid.errors import InputError
 from radarid.hrrp import subspace
 from radarid.hrrp.profiles import unit_energy
 
 CHUNK_VALUES = 1_050_000  # of frames, for one CPU core at a time
-WORKING_VALUES = 1 << 20  # the most cosines for one CPU core to hold at once
-
-
-def working_values(device: torch.device) -> int:
-    return WORKING_VALUES * (1 if device.type == "cpu" else GPU_CHUNKS)
 
 
 def check_metric(metric: str, energy: float) -> None:
-    if metric not in ("f1", "f2") or not 0 < energy <= 1:
+    if metric not in subspace.METRICS or not 0 < energy <= 1:
         raise InputError(f"metric must be f1 or f2, and energy above 0 and at most 1; got {metric!r}, {energy}")
 
 
-def margin(costs: Tensor) -> Tensor:
+def margin(costs: TensorLike) -> Tensor:
     """By how much (...,) the second lowest of `costs` (..., targets) exceeds the lowest."""
-    lowest = costs.topk(2, largest=False).values
+    lowest = as_tensor(costs).topk(2, largest=False).values
     return lowest[..., 1] - lowest[..., 0]
 
 
@@ -51,9 +48,9 @@ class SubspaceMatcher(Fitted):
         self.metric, self.energy, self.max_shift = metric, energy, max_shift
 
     @torch.no_grad()
-    def fit(self, library: Tensor) -> Self:
+    def fit(self, library: TensorLike) -> Self:
         """Decompose `library` (targets, profiles, bins). Pad targets that have fewer profiles with zeros."""
-        library = as_float(torch.as_tensor(library))
+        library = as_float(library)
         if library.ndim != 3 or not library.numel():
             raise InputError(f"expected a library (targets, profiles, bins); got {tuple(library.shape)}")
         shape = (len(library), min(library.shape[1:]))
@@ -72,41 +69,40 @@ class SubspaceMatcher(Fitted):
         """(batch, profiles, bins) to the terms (batch, targets, K) of each target's cost at its best shift."""
         frames = unit_energy(frames)
         frames = frames.masked_fill(~frames.sum((1, 2), keepdim=True).isfinite(), 0)
-        # A sum of fewer angles would favour the targets of low rank.
-        most = (self.values > 0).sum(1).min() if self.metric == "f1" else None
-        signal, kept = subspace.signal_subspace(frames, self.energy, most)
+        signal, kept = subspace.signal_subspace(frames, self.energy, self.metric, self.values)
         rank, bins = min(kept.shape[-1], len(self.vectors)), frames.shape[-1]
         if reach := min(self.max_shift, bins // 2):
             signal = torch.cat([signal[..., -reach:], signal, signal[..., :reach]], -1)
         signal = signal.unfold(-1, bins, 1).transpose(1, 2).contiguous()  # (batch, shifts, K, bins)
 
         def against(vectors: Tensor, values: Tensor) -> Tensor:
-            angles = subspace.angles(subspace.captured(signal, kept, vectors.to(signal)))
-            terms = subspace.cost_terms(angles, values.to(angles) * kept[:, None, None, :rank], self.metric)
+            angles = subspace.angles(captured(signal, kept, vectors.to(signal)))
+            terms = subspace.METRICS[self.metric](angles, values.to(angles) * kept[:, None, None, :rank])
             return subspace.cheapest(terms.transpose(1, 2))
 
-        held = signal.shape[: 3 if subspace.holds_every_cosine(signal) else 2].numel()
+        held = signal.shape[: 3 if holds_every_cosine(signal) else 2].numel()
         step = max(1, working_values(frames.device) // (rank * max(bins // 8, held)))
         parts = zip(self.vectors[:rank].split(step, 1), self.values[:, :rank].split(step), strict=True)
         return torch.cat([against(*part) for part in parts], 1).masked_fill(~kept[:, :1, None], torch.nan)
 
-    def _each_frame(self, summary: Callable[[Tensor], Tensor], frames: Tensor) -> Tensor:
+    def _each_frame(self, summary: Callable[[Tensor], Tensor], frames: TensorLike) -> Tensor:
         self.require(self.vectors)
+        frames = as_float(frames, self.vectors.device)
         if frames.ndim < 2 or frames.shape[-1] != self.vectors.shape[-1] or not frames.shape[-2]:
             raise InputError(f"expected frames (..., profiles, {self.vectors.shape[-1]}); got {tuple(frames.shape)}")
-        batch = as_float(frames).reshape(-1, *frames.shape[-2:])
+        batch = frames.reshape(-1, *frames.shape[-2:])
         rows = max(1, CHUNK_VALUES // (batch.shape[1] * batch.shape[2] * (1 + self.max_shift // 2)))
         with full_precision(batch):
-            results = map_chunks(lambda chunk: summary(self._terms(chunk)), batch, rows)
+            results = map_chunks(lambda chunk: summary(self._terms(chunk)), batch, rows=rows)
         return results.reshape(*frames.shape[:-2], *results.shape[1:])
 
-    def forward(self, frames: Tensor) -> Tensor:
+    def forward(self, frames: TensorLike) -> Tensor:
         return self._each_frame(lambda terms: terms.sum(-1), frames)
 
-    def curves(self, frames: Tensor) -> Tensor:
+    def curves(self, frames: TensorLike) -> Tensor:
         """The cumulative costs F(k) (..., targets, rank). Each stays level from the frame's K on."""
         return self._each_frame(lambda t: pad(t, (0, len(self.vectors) - t.shape[-1])).cumsum(-1), frames)
 
-    def margin(self, frames: Tensor) -> Tensor:
+    def margin(self, frames: TensorLike) -> Tensor:
         """The gap (...,) in cost between the best two targets."""
         return margin(self(frames))

@@ -11,12 +11,13 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from radarid.backend.chunks import is_traced, map_chunks
+from radarid.backend.projections import working_values
 from radarid.backend.tensors import as_float, full_precision
 from radarid.errors import InputError
 from radarid.hrrp import search, subspace
 from radarid.hrrp.geometry import mean_azimuth
 from radarid.hrrp.library import Entries, Library, decompose_target, overlapping_frames
-from radarid.hrrp.matcher import check_metric, margin, working_values
+from radarid.hrrp.matcher import check_metric, margin
 from radarid.hrrp.profiles import align, resample, unit_energy
 
 FRAME_DEG = 2.5  # the paper's
@@ -143,7 +144,7 @@ class ProfileModel(nn.Module):
             frames = (library.values[rows], library.vectors[rows], library.aspects[rows])
             return self._searched(*frames, self.most_nearby).sum(-1)
 
-        wrong = map_chunks(costs, probes, 8).scatter(1, owners[:, None], math.inf)
+        wrong = map_chunks(costs, probes, rows=8).scatter(1, owners[:, None], math.inf)
         wrong = wrong if self.simulated else wrong.amin(1)
         if not wrong.isfinite().any():
             return None
@@ -168,15 +169,12 @@ class ProfileModel(nn.Module):
         library, frames = self.library, align(unit_energy(frames))
         gaps, places = library.separation(aspects, library.slots, self.reach_deg).min(-1)
         entries = library.slots.expand(places.shape[0], -1, -1).gather(-1, places.unsqueeze(-1))[..., 0]
-        weights = library.values[entries].to(frames)
-        most = None
-        if self.matching.metric == "f1":
-            most = (weights > 0).sum(-1).masked_fill(gaps.isinf(), self.bins).amin(1)
-        signal, kept = subspace.signal_subspace(frames, self.matching.energy, most)
+        weights = library.values[entries].to(frames).masked_fill(gaps.isinf().unsqueeze(-1), 0)
+        signal, kept = subspace.signal_subspace(frames, self.matching.energy, self.matching.metric, weights)
         rank = min(kept.shape[-1], weights.shape[-1])
         cosines = library.vectors[:, :rank][entries].to(frames) @ signal.mT.unsqueeze(1)
         angles = subspace.angles(cosines.square().sum(-1))
-        terms = subspace.cost_terms(angles, weights[..., :rank] * kept[:, None, :rank], self.matching.metric)
+        terms = subspace.METRICS[self.matching.metric](angles, weights[..., :rank] * kept[:, None, :rank])
         return pad(terms, (0, weights.shape[-1] - rank)).masked_fill(gaps.isinf().unsqueeze(-1), math.inf)
 
     def curves(
@@ -193,8 +191,7 @@ class ProfileModel(nn.Module):
         if blind and not self.searches:
             raise InputError("the paper's method needs azimuth_deg. Fit with experiment=hrrp to match without")
 
-        def terms(packed: Tensor) -> Tensor:
-            frames, aspects = packed[:, :-1], packed[:, -1, :2].detach()
+        def terms(frames: Tensor, aspects: Tensor) -> Tensor:
             valid = frames.sum((1, 2)).isfinite() & (frames.amax(2) > frames.amin(2)).any(1)
             frames = frames.masked_fill(~valid[:, None, None], 0)
             if self.searches:
@@ -204,8 +201,8 @@ class ProfileModel(nn.Module):
                 found = self._as_published(frames, aspects)
             return found.cumsum(-1).masked_fill(~valid[:, None, None], math.nan)
 
-        with full_precision(frames):  # the aspect rides along as one more row, so that chunks keep theirs
-            found = map_chunks(terms, torch.cat([frames, pad(aspects, (0, self.bins - 2))[:, None]], 1), 8)
+        with full_precision(frames):
+            found = map_chunks(terms, frames, aspects, rows=8)
         return found.reshape(*profiles.shape[:-2], *found.shape[1:])
 
     @staticmethod

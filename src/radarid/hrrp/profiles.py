@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from radarid.backend.tensors import TensorLike, as_float
 from radarid.constants import SPEED_OF_LIGHT
 from radarid.errors import InputError
 from radarid.hrrp.geometry import wrap_deg
@@ -53,15 +54,17 @@ def compensate_motion(
     return field * torch.exp(4j * math.pi / SPEED_OF_LIGHT * frequencies_hz * moved_m).to(field.dtype)
 
 
-def range_profiles(field: Tensor, window: str = "hamming") -> Tensor:
+def range_profiles(field: TensorLike, window: str = "hamming") -> Tensor:
     """Complex profiles (..., K) from `field` (..., K) at evenly rising frequencies. Range 0 is bin K // 2."""
     if window not in WINDOWS:
         raise InputError(f"the window must be one of {', '.join(WINDOWS)}; got {window!r}")
+    field = as_float(field)
     return torch.fft.fftshift(torch.fft.ifft(field * WINDOWS[window](field.shape[-1], False).to(field)), -1)
 
 
-def unit_energy(profiles: Tensor) -> Tensor:
+def unit_energy(profiles: TensorLike) -> Tensor:
     """`profiles` (..., bins) at unit L2 norm, as magnitudes if they are complex. Zeros stay zeros."""
+    profiles = as_float(profiles)
     profiles = profiles.abs() if profiles.is_complex() else profiles
     norms = torch.linalg.vector_norm(profiles, dim=-1, keepdim=True)
     return profiles / norms.masked_fill(norms == 0, 1)
@@ -88,24 +91,25 @@ def peak_lag(correlations: Tensor) -> tuple[Tensor, Tensor]:
     return at + offset * (after - before) / 4, (top[..., 0] + size // 2) % size - size // 2 + offset
 
 
-def align(frames: Tensor, passes: int = 3) -> Tensor:
+def align(frames: TensorLike, passes: int = 3) -> Tensor:
     """`frames` (..., profiles, bins) with each profile moved onto the others, to a fraction of a bin.
 
     Each pass matches every profile with the sum of all the rest, the first with the most typical one.
     The frame as a whole stays where it was, and rows of zeros stay so.
     The shifts count as constants for gradients.
     """
+    frames = as_float(frames)
     size, spectra = frames.shape[-1], torch.fft.rfft(frames)
     with torch.no_grad():
         shapes = torch.fft.rfft(unit_energy(frames - frames.mean(-1, keepdim=True)))
-        outlines = torch.view_as_real(shapes).square().sum(-1).sqrt()  # the same at any shift
-        typical = (outlines * outlines.sum(-2, keepdim=True)).sum(-1, keepdim=True).argmax(-2, keepdim=True)
+        magnitudes = torch.view_as_real(shapes).square().sum(-1).sqrt()  # the same at any shift
+        typical = (magnitudes * magnitudes.sum(-2, keepdim=True)).sum(-1, keepdim=True).argmax(-2, keepdim=True)
         reference = shapes.gather(-2, typical.expand(*typical.shape[:-1], shapes.shape[-1]))
         for _ in range(passes):
             lags = peak_lag(torch.fft.irfft(reference * shapes.conj(), size))[1]
             moved = delay(shapes, lags, size)
             reference = moved.sum(-2, keepdim=True) - moved / 2  # half of itself damps swapping places
-        filled = outlines.sum(-1).sign()
+        filled = magnitudes.sum(-1).sign()
         lags = lags - (lags * filled).sum(-1, keepdim=True) / filled.sum(-1, keepdim=True).clamp_min(1)
     return torch.fft.irfft(delay(spectra, lags, size), size)
 
@@ -122,10 +126,11 @@ def resample(profiles: Tensor, step_m: float, new_step_m: float, new_bins: int) 
     return torch.where(weights.any(0), power.sqrt(), profiles.quantile(0.25, -1, keepdim=True))
 
 
-def cut_frames(azimuth_deg: Tensor, elevation_deg: Tensor | None, frame_deg: float) -> list[slice]:
+def cut_frames(azimuth_deg: TensorLike, elevation_deg: TensorLike | None, frame_deg: float) -> list[slice]:
     """Cut a trajectory, from its first profile on, into runs that span at most `frame_deg` in each angle."""
+    azimuth_deg = as_float(azimuth_deg)
     turned = torch.cat([azimuth_deg[:1], wrap_deg(azimuth_deg.diff())]).double().cumsum(0).tolist()
-    raised = [0.0] * len(turned) if elevation_deg is None else elevation_deg.tolist()
+    raised = [0.0] * len(turned) if elevation_deg is None else as_float(elevation_deg).tolist()
     starts, box = [], (math.inf, -math.inf, math.inf, -math.inf)
     for index, (a, e) in enumerate(zip(turned, raised, strict=True)):
         box = (min(box[0], a), max(box[1], a), min(box[2], e), max(box[3], e))

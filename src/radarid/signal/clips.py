@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from radarid.backend.spectra import reals
 from radarid.doppler.conditioning import surely_usable, usable
 from radarid.errors import InputError
 
@@ -87,7 +86,7 @@ class Resampler:
     def _precise_enough(self, signal: np.ndarray) -> np.ndarray:
         """An FFT spreads its rounding over a whole block, where that of a loud stretch could drown a faint one."""
         size = self.margin * self.inputs
-        pieces = reals(signal[: len(signal) // size * size].reshape(-1, size))
+        pieces = signal[: len(signal) // size * size].reshape(-1, size).view(signal.real.dtype)
         spans = pieces.max(1).astype(float) - pieces.min(1)
         drowned = (spans > 0) & (spans * SINGLE_RANGE < spans.max())
         return signal.astype(np.result_type(signal, float)) if drowned.any() else signal

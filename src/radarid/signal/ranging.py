@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from radarid.backend.spectra import like, reals
+from radarid.backend.tensors import from_interleaved, interleaved
 
 DWELL_S = 0.02  # the target's cell is found this often. What changes more slowly counts as clutter
 MAX_MOVE = 4  # cells per dwell
@@ -66,7 +66,7 @@ def follow_target(cells: Callable[[], Iterator[Tensor]], pulse_rate: float) -> T
         means.append(dwell.mean(0))
         powers.append((dwell - means[-1]).abs().square().mean(0).nan_to_num(0, 0, 0))
     track = strongest_track(torch.stack(powers).numpy()).tolist()
-    clutter = like(reals(torch.stack(means)).nanmean(0), means[0])
+    clutter = from_interleaved(interleaved(torch.stack(means)).nanmean(0), means[0])
     pieces, turn = [], torch.ones((), dtype=clutter.dtype)
     for dwell, before, cell in zip(dwells(), track[:1] + track, track, strict=False):
         old, new = (dwell[:, index] - clutter[index] for index in (before, cell))

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from radarid.backend.chunks import map_chunks
+from radarid.backend.spectra import chunk_rows
 from radarid.doppler.conditioning import Conditioning
 from radarid.doppler.recipes import Recipe, SubspaceRecipe
-from radarid.doppler.spectrogram import chunk_rows
 from radarid.doppler.sra import SRA
 from radarid.training.sample import Sample
 
@@ -56,7 +56,7 @@ def subspace_candidates(
     """`recipe` and, if `vary_dims`, the same with subspaces of equal size. One fit for each fold serves all."""
     transform = recipe.build()[0]
     classes = len(recipe.dims)
-    features = map_chunks(lambda x: transform(conditioning(x)), trial.clips, chunk_rows(trial.clips))
+    features = map_chunks(lambda x: transform(conditioning(x)), trial.clips, rows=chunk_rows(trial.clips))
     folds = trial.held_out()
     fewest = torch.stack([trial.labels[~rows & trial.genuine].bincount(minlength=classes) for rows in folds]).amin(0)
     choices = [recipe.dims] + [

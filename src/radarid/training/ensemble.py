@@ -14,13 +14,13 @@ from torch import Tensor
 
 from radarid.backend.chunks import map_chunks, on_all_cores
 from radarid.backend.linalg import eigh_descending
+from radarid.backend.spectra import chunk_rows
 from radarid.doppler.bank import Block, bank, blocks_for, window_ladder
 from radarid.doppler.conditioning import Conditioning
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.moments import Moments
 from radarid.doppler.pooled import Products, discriminants, product_count
 from radarid.doppler.recipes import PooledRecipe
-from radarid.doppler.spectrogram import chunk_rows
 from radarid.errors import InputError
 from radarid.training.candidates import TILT_EVERY, Candidate, Trial
 from radarid.training.options import DopplerOptions
@@ -75,12 +75,12 @@ class Committee:
             return bank(conditioning(clips), self.blocks, self.phase_weight)
 
         self.widths = torch.tensor([part.shape[1] for part in summaries(trial.clips[:1])])
-        plain = map_chunks(lambda clips: torch.cat(summaries(clips), 1), trial.clips, chunk_rows(trial.clips))
+        plain = map_chunks(lambda clips: torch.cat(summaries(clips), 1), trial.clips, rows=chunk_rows(trial.clips))
         source = self._columns(self.sets[0])
         counts = COMPONENTS if options.components is None else [options.components]
         self.counts = sorted({min(count, len(source)) for count in counts})
         self.products = Products(self.counts[-1]).fit(plain[trial.genuine], source)
-        self.features = map_chunks(self.products, plain, 1024)
+        self.features = map_chunks(self.products, plain, rows=1024)
         self.nuisance = _tilt_nuisance(self.features, trial)
         tilts = (False, True) if options.ignore_tilt is None else (options.ignore_tilt,)
         self.settings = list(product(tilts, SHRINKAGES if options.shrinkage is None else (options.shrinkage,)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from radarid.backend.spectra import reals
+from radarid.backend.tensors import interleaved
 from radarid.doppler.conditioning import usable
 from radarid.errors import InputError
 from radarid.io.clips import ClipFormat
@@ -35,7 +35,7 @@ def training_clips(
 def fingerprint(clips: Tensor) -> str | None:
     """A mark of the first good clip of `clips` that copies share, whatever their format, gain and offset."""
     good = clips[:64][usable(clips[:64])]
-    return hashlib.sha256((reals(good[0].diff()) > 0).numpy().tobytes()).hexdigest()[:24] if len(good) else None
+    return hashlib.sha256((interleaved(good[0].diff()) > 0).numpy().tobytes()).hexdigest()[:24] if len(good) else None
 
 
 @dataclass

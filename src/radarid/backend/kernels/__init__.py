@@ -4,16 +4,19 @@ None has a gradient. Import a kernel's module only once `can_fuse` has said yes,
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, wraps
+from importlib import import_module
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from radarid.backend.chunks import only_values_matter
 
+T = TypeVar("T")
 SINGLE = (torch.float32, torch.complex64)
 # Larger sizes overflow a GPU's registers, and go through torch's ops.
 MAX_WIDTH, MAX_FRAMES, MAX_GRAM = 1024, 64, 256
@@ -48,6 +51,16 @@ def can_fuse_clips(clips: Tensor) -> bool:
     return _spectrograms.get() and clips.shape[-1] <= MAX_SAMPLES and can_fuse(clips)
 
 
+def can_fuse_sort(x: Tensor) -> bool:
+    """Whether the kernel may sort the rows of `x`."""
+    return can_fuse_clips(x) and x.shape[-1] <= MAX_WIDTH
+
+
+def can_fuse_gram(gram: Tensor) -> bool:
+    """Whether the eigensolver may take the matrices `gram`."""
+    return can_fuse(gram, (torch.float32, torch.float64)) and gram.shape[-1] <= MAX_GRAM
+
+
 def can_fuse_frames(clips: Tensor, window: int) -> bool:
     """Whether the spectrogram's kernels may take `clips` in frames of `window`."""
     return can_fuse_clips(clips) and window <= MAX_WIDTH and window.bit_count() == 1
@@ -59,6 +72,23 @@ def can_fuse_cadence(logs: Tensor, phase_weight: float) -> bool:
     return (
         logs.shape[-1] <= MAX_FRAMES and fits_half_precision and torch.cuda.get_device_capability(logs.device)[0] == 9
     )
+
+
+def with_kernel(
+    module: str, can_take: Callable[[Tensor], bool]
+) -> Callable[[Callable[[Tensor], T]], Callable[[Tensor], T]]:
+    """Let the kernel of the same name in `module` stand in for a function, on each tensor that it `can_take`."""
+
+    def decorate(plain: Callable[[Tensor], T]) -> Callable[[Tensor], T]:
+        @wraps(plain)
+        def either(x: Tensor) -> T:
+            if can_take(x):
+                return getattr(import_module(f"{__name__}.{module}"), plain.__name__)(x)
+            return plain(x)
+
+        return either
+
+    return decorate
 
 
 @contextmanager

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from radarid.backend.chunks import map_chunks
+from radarid.backend.spectra import chunk_rows
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.recipes import SubspaceRecipe
-from radarid.doppler.spectrogram import chunk_rows
 from radarid.doppler.sra import SRA
 from radarid.doppler.transform import ComplexLogSpectrum
 from radarid.errors import InputError
@@ -65,7 +65,7 @@ class Study:
 
     def features(self, function: Callable[[Tensor], Tensor], sample: Sample | None = None) -> Tensor:
         clips = (sample or self.sample).clips
-        return map_chunks(lambda chunk: function(self.model.conditioning(chunk)), clips, chunk_rows(clips))
+        return map_chunks(lambda chunk: function(self.model.conditioning(chunk)), clips, rows=chunk_rows(clips))
 
     def picture(self, representation: Callable[..., Tensor], sample: Sample | None = None) -> Tensor:
         return self.features(partial(representation, window=self.recipe.window, bins=self.recipe.bins), sample)

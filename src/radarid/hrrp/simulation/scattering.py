@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from radarid.backend.chunks import constant, on_all_cores
+from radarid.backend.tensors import TensorLike, as_tensor
 from radarid.constants import SPEED_OF_LIGHT
 from radarid.errors import InputError
 from radarid.hrrp.geometry import area_vectors, bisect, towards_radar
@@ -184,11 +185,11 @@ class Scatterer:
 
 
 def scattered_field(
-    vertices: Tensor,
-    faces: Tensor,
-    frequencies_hz: Tensor,
-    azimuth_deg: Tensor,
-    elevation_deg: Tensor,
+    vertices: TensorLike,
+    faces: TensorLike,
+    frequencies_hz: TensorLike,
+    azimuth_deg: TensorLike,
+    elevation_deg: TensorLike,
     *,
     shadowing: bool = True,
     edge_diffraction: bool = False,
@@ -199,8 +200,8 @@ def scattered_field(
     Takes `vertices` (V, 3) in metres, `faces` (F, 3), frequencies (K,) and aspects (A,). A point at range R
     beyond the origin has phase −2kR. `polarisation` matters only to edge diffraction. There is no gradient.
     """
-    vertices, faces, frequencies_hz = map(torch.as_tensor, (vertices, faces, frequencies_hz))
-    faces = faces.to(vertices.device)
-    scatterer = Scatterer(vertices, faces, frequencies_hz, shadowing, edge_diffraction, polarisation)
-    field = scatterer(torch.as_tensor(azimuth_deg), torch.as_tensor(elevation_deg))
+    vertices = as_tensor(vertices)
+    faces = as_tensor(faces).to(vertices.device, torch.long)
+    scatterer = Scatterer(vertices, faces, as_tensor(frequencies_hz), shadowing, edge_diffraction, polarisation)
+    field = scatterer(as_tensor(azimuth_deg), as_tensor(elevation_deg))
     return field.to(torch.promote_types(vertices.dtype, torch.complex64))

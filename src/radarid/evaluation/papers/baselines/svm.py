@@ -62,5 +62,5 @@ def warping_distances(spectrograms: Tensor) -> Tensor:
     pairs = torch.triu_indices(len(frames), len(frames), 1)
     rows = max(1, (1 << 23) // frames.shape[1] ** 2)
     distances = frames.new_zeros(len(frames), len(frames))
-    distances[*pairs] = map_chunks(lambda p: warping_cost(1 - frames[p[:, 0]] @ frames[p[:, 1]].mT), pairs.T, rows)
+    distances[*pairs] = map_chunks(lambda a, b: warping_cost(1 - frames[a] @ frames[b].mT), *pairs, rows=rows)
     return distances + distances.T
