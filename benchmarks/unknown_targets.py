@@ -3,19 +3,17 @@
 import argparse
 from pathlib import Path
 
-import torch
-
-from radarid.inference.frames import frames_of, match
+import radarid
 from radarid.io.folders import labelled_files
 from radarid.io.profiles import open_profiles
-from radarid.training.hrrp import fit
 
 
-def targets_in(folder):
-    targets = {}
-    for file, label in labelled_files(folder):
-        targets.setdefault(label, []).append(open_profiles(file))
-    return targets
+def fit_without(absent, library, frame_deg):
+    """A model of all the other targets in the folder `library`."""
+    tracks = [open_profiles(file).labelled(label) for file, label in labelled_files(library) if label != absent]
+    profiles, azimuths, elevations = zip(*(track.tensors for track in tracks), strict=True)
+    labels = [track.label for track in tracks]
+    return radarid.fit(profiles, labels, azimuth_deg=azimuths, elevation_deg=elevations, frame_deg=frame_deg)
 
 
 if __name__ == "__main__":
@@ -25,18 +23,12 @@ if __name__ == "__main__":
     parser.add_argument("--frame-deg", type=float, default=2.5)
     parser.add_argument("--scales", type=float, nargs="*", default=[1.0], help="of the default decision.max_cost")
     given = parser.parse_args()
-    library, test = targets_in(given.library), targets_in(given.test)
     print("| Left out |", " | ".join(f"Its frames at {s:g}× | The others'" for s in given.scales), "|")
     print("|---" * (1 + 2 * len(given.scales)) + "|")
-    for absent in test:
-        rest = {name: parts for name, parts in library.items() if name != absent}
-        model = fit(rest, given.frame_deg, trainer={"enable_progress_bar": False}).model
-        frames = [
-            (name, f) for name, parts in test.items() for part in parts for f in frames_of(model, part, None, 256)
-        ]
-        own, default, cells = torch.tensor([name == absent for name, _ in frames]), model.threshold, []
+    for absent in sorted({label for _, label in labelled_files(given.test)}):
+        model, cells = fit_without(absent, given.library, given.frame_deg), []
         for scale in given.scales:
-            model.threshold = scale * default
-            unknown = (match(model, [frame for _, frame in frames]).labels < 0).float()
+            frames = radarid.predict(model, given.test, max_cost=scale * model.threshold).frames
+            own, unknown = frames.file.str.startswith(f"{absent}/"), frames.label == "unknown"
             cells += [f"{unknown[own].mean():.0%}", f"{unknown[~own].mean():.1%}"]
         print("|", " | ".join([absent, *cells]), "|")

@@ -1,9 +1,14 @@
 defaults:
   - _self_
+  - trainer: default
+  - logger: none
+  - callbacks: default
   - experiment: doppler
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
 
 recogniser: doppler       # doppler or hrrp; the experiment sets it
-out: null                 # the run's folder; runs/<experiment> by default
+out: null                 # the run's folder; runs/<experiment> by default. A multirun puts a folder in it for each run
 checkpoint: null          # a fitted model. With train: add data.path to it
 input: null               # a file or folder. For predict, - reads raw samples from a pipe
 output: null              # a file. Without one, predict prints its rows
@@ -39,7 +44,7 @@ data:
 model:                    # for Doppler. What is null is chosen by cross-validation
   method: search          # or paper
   classifier: null        # pooled or sra
-  centre: null            # notch the clutter and centre the body's Doppler; on for I/Q unless method is paper
+  centre: null            # notch the clutter and centre the body's Doppler; on for I/Q unless method is paper, which only notches
   window: null            # one window length, in samples
   windows: null           # pooled: several, such as [16,64]
   poolings: null          # pooled: some of [mean,spread,peak,phase,lines,envelope,power,slow]
@@ -95,7 +100,10 @@ flights:                  # simulated test frames, for meshes and the built-in a
   distortion: 0.01        # of the geometry
   seed: 0
 
-trainer:                  # any of Lightning's keys
-  accelerator: auto
-  devices: 1
-  num_nodes: 1
+hydra:                    # it writes nothing of its own but multirun.yaml, and leaves logging alone
+  run:
+    dir: .
+  sweep:
+    dir: ${or_else:${oc.select:out,null},multirun/${now:%Y-%m-%d}/${now:%H-%M-%S}}
+    subdir: ${hydra.job.num}
+  output_subdir: null

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from radarid.cli.launch import launch
 from radarid.cli.main import run
 
 ROOT = Path(__file__).parents[1]
@@ -16,6 +17,7 @@ REAL = ROOT.parent / "shared" / "data"
 RATE = 4000
 COMMAND = [sys.executable, "-c", "from radarid.cli.main import main; main()"]
 QUICK = ["model.windows=[16,32]", "model.poolings=[mean,spread]", "model.components=4"]
+QUICK_KEYWORDS = {"windows": [16, 32], "poolings": ["mean", "spread"], "components": 4}
 needs_real_data = pytest.mark.skipif(not REAL.is_dir(), reason="the public recordings are not beside the checkout")
 
 
@@ -50,6 +52,13 @@ def overrides(*extra, **keys):
 def radarid(command, *extra, **keys):
     """Run a command in this process. Two underscores in a key stand for a dot."""
     return run([command, *overrides(*extra, **keys)])
+
+
+def configs_of(arguments):
+    """The config of each job that Hydra makes of `arguments`."""
+    configs = []
+    launch(configs.append, arguments)
+    return configs
 
 
 def shell(command, *extra, **keys):

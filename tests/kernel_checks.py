@@ -55,9 +55,11 @@ def complex_log_spectrum(device):
 def over_time(device):
     for dtype, window in ((COMPLEX, 8), (REAL, 64), (COMPLEX, 128)):
         clips = spectrogram.normalise(_clips(170, dtype)[2:])
-        fused = fused_spectrogram.over_time(clips.to(device), window, window // 4, bank.DEPTH * window**0.5, True)
-        for ours, exact in zip(fused, bank.over_time(_exactly(clips), window, bank.POOLINGS), strict=True):
-            _close(ours, exact, 1e-4)
+        constants = bank.BankConstants()
+        fused = fused_spectrogram.over_time(clips.to(device), window, window // 4, constants.depth * window**0.5, True)
+        exact = bank.over_time(_exactly(clips), window, bank.POOLINGS, constants)
+        for name, ours in zip(bank.OVER_TIME, fused, strict=True):
+            _close(ours, exact[name], 1e-4)
 
 
 def eigenvectors(device):

@@ -6,14 +6,13 @@ import reference
 import torch
 from scipy.fft import dct
 from scipy.signal import welch
-from scipy.stats import gmean
-from sklearn.metrics import roc_curve
+from scipy.stats import gmean, norm
 
 from radarid import InputError
 from radarid.backend import linalg
 from radarid.decision.calibration import Calibration, fit_softmax
 from radarid.doppler import SRA
-from radarid.doppler.bank import pool, slow_spectrum
+from radarid.doppler.bank import BankConstants, pool, slow_spectrum
 from radarid.doppler.moments import Moments
 from radarid.doppler.pooled import PooledMahalanobis, Products, discriminants
 from radarid.training.error_rates import detection_rates
@@ -96,7 +95,7 @@ def test_a_weight_counts_as_that_many_copies():
 def lone(shrinkage, moments):
     size = moments.means.shape[1]
     classifier = PooledMahalanobis([shrinkage], [False])
-    return classifier.seat(torch.ones(1, size, dtype=bool), torch.ones(1), torch.empty(0, size)).solve(moments)
+    return classifier.set_members(torch.ones(1, size, dtype=bool), torch.ones(1), torch.empty(0, size)).solve(moments)
 
 
 def test_pooled_scores_differ_as_mahalanobis_distances_do():
@@ -112,14 +111,14 @@ def test_pooled_scores_differ_as_mahalanobis_distances_do():
     )
 
 
-def test_a_committee_scores_as_its_members_fitted_apart():
+def test_an_ensemble_scores_as_its_members_fitted_apart():
     features, labels = blobs(300, 6, 3)
     seen, nuisance = torch.tensor([[1, 0, 1, 1, 0, 0], [0, 1, 1, 0, 1, 1]]).bool(), torch.randn(2, 6).double()
-    committee = PooledMahalanobis([0.01, 1], [False, True]).seat(seen, torch.tensor([0.25, 2]), nuisance)
+    ensemble = PooledMahalanobis([0.01, 1], [False, True]).set_members(seen, torch.tensor([0.25, 2]), nuisance)
     first, second = (Moments.of(features[:, columns], labels, 3, True) for columns in seen)
     [(weights, offsets)] = discriminants(second, nuisance[:, seen[1]], 1, [4])
     apart = 0.25 * lone(0.01, first)(features[:, seen[0]]) + 2 * (features[:, seen[1]] @ weights + offsets)
-    torch.testing.assert_close(committee.solve(Moments.of(features, labels, 3, True))(features), apart)
+    torch.testing.assert_close(ensemble.solve(Moments.of(features, labels, 3, True))(features), apart)
 
 
 def test_products_survive_dropping_the_columns_that_they_were_not_made_from():
@@ -139,7 +138,7 @@ def test_products_separate_classes_that_differ_only_in_spread():
 def test_power_is_welchs_spectrum_plus_its_geometric_mean():
     clips = torch.randn(3, 200).double()
     density = welch(clips.numpy(), nperseg=32, noverlap=24, detrend=False, return_onesided=False)[1][:, :17]
-    [power] = pool(clips, 32, ["power"], 0)
+    [power] = pool(clips, 32, ["power"], 0, BankConstants())
     exact = (density + gmean(density, 1, keepdims=True)) * 32 * 3 / 8  # a Hann window's energy
     np.testing.assert_allclose((2 * power).exp(), exact, rtol=1e-5)
 
@@ -148,7 +147,7 @@ def test_power_is_welchs_spectrum_plus_its_geometric_mean():
 def test_the_slow_spectrum_is_the_power_of_the_first_cosines(dtype):
     clips = torch.randn(3, 48, dtype=dtype)
     exact = np.abs(dct(clips.numpy(), norm="ortho")[:, 1:17]) ** 2
-    np.testing.assert_allclose((2 * slow_spectrum(clips)).expm1(), exact, atol=1e-12)
+    np.testing.assert_allclose((2 * slow_spectrum(clips, BankConstants())).expm1(), exact, atol=1e-12)
 
 
 def test_calibration_finds_the_true_odds_whatever_the_class_sizes():
@@ -167,13 +166,10 @@ def test_calibration_of_separable_classes_is_finite():
         calibration.threshold(0.001, None)
 
 
-def test_error_rates_agree_with_scikit_learn_and_treat_ties_fairly():
-    rng = np.random.default_rng(0)
-    truth = rng.random(5000) < 0.3
-    statistic = (rng.standard_normal(5000) + 2 * truth).round(1)
-    alarms, hits, _ = roc_curve(truth, statistic, drop_intermediate=False)
+def test_error_rates_of_two_gaussians_follow_their_closed_form_and_ties_are_treated_fairly():
+    truth = np.arange(5000) % 2 == 1
+    statistic = norm.ppf((np.arange(5000) // 2 + 0.5) / 2500) + 2 * truth
     rates = detection_rates(statistic, truth)
-    assert rates["eer"] == pytest.approx(np.interp(0, alarms - (1 - hits), alarms))
-    assert rates["far_at_frr1"] == pytest.approx(alarms[hits >= 0.99].min())
+    assert rates == pytest.approx({"eer": norm.cdf(-1), "far_at_frr1": norm.sf(2 + norm.ppf(0.01))}, abs=5e-3)
     assert detection_rates(np.zeros(5000), truth) == {"eer": 0.5, "far_at_frr1": 1.0}
     assert detection_rates(truth * 1.0, truth) == {"eer": 0.0, "far_at_frr1": 0.0}

@@ -2,7 +2,7 @@ import os
 import shutil
 import signal
 import subprocess
-from dataclasses import asdict, replace
+from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -11,49 +11,16 @@ import torch
 from helpers import COMMAND, QUICK, ROOT, hum, metrics_of, radarid, rows_of, scores_of, shell, write_site, write_wav
 
 from radarid import InputError, load
-from radarid.cli.config import Config, read_config
-from radarid.cli.help import COMMANDS
-from radarid.evaluation.outcome import doppler_outcome
+from radarid.evaluation import run_folder
+from radarid.evaluation.outcome import outcome_of
 from radarid.inference import workers
-from radarid.io.checkpoint import Checkpoint, read_checkpoint
 from radarid.sources.recordings import labelled_recordings
 from radarid.training.error_rates import detection_rates
 
 
-def test_the_yaml_defaults_are_those_of_the_python_options():
-    assert asdict(read_config([])) | {"trainer": {}} == asdict(Config())
-
-
-@pytest.mark.parametrize("path", sorted(ROOT.glob("conf/experiment/*.yaml")), ids=lambda path: path.stem)
-def test_every_experiment_builds(path):
-    config = read_config([f"experiment={path.stem}", "trainer.devices=2", "trainer.enable_progress_bar=false"])
-    assert (config.recogniser == "hrrp") == (path.stem in ("hrrp", "lopez2015"))
-    assert ("paper" in (config.model.method, config.match.method)) == path.stem[-1].isdigit()
-
-
-@pytest.mark.parametrize("name", ["2024_01_05", "flights (new), day=2", "Vögel", "it's", "1e3", "C:\\data\\", "[a]"])
-def test_paths_and_names_arrive_as_typed(name):
-    config = read_config([f"data.path={name}", f"data.positive={name}", f"out={name}/x"])
-    assert (config.data.path, config.data.positive, config.out) == (name, name, f"{name}/x")
-
-
-def test_hydras_own_grammar_still_works():
-    config = read_config(
-        ["out=runs/${radar.bins}", "radar.bins=20", "input='a b'", "data.variable=[I,Q]", "mesh.nose=-y"]
-    )
-    assert (config.out, config.input, config.data.variable, config.mesh.nose) == ("runs/20", "a b", ["I", "Q"], "-y")
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_the_examples_in_help_are_valid(command, capsys):
-    radarid(command, "--help")
-    shown = capsys.readouterr().out
-    assert all(read_config(example.split()) and example in shown for example in COMMANDS[command].examples)
-
-
-def test_the_built_in_data_are_hard_but_not_too_hard(tmp_path, capsys):
+def test_the_built_in_data_are_recognised(tmp_path, capsys):
     radarid("train", out=tmp_path)
-    assert 0.8 < metrics_of(tmp_path)["accuracy"] < 1
+    assert metrics_of(tmp_path)["accuracy"] > 0.9
     assert {path.name for path in tmp_path.iterdir()} == {"model.ckpt", "metrics.json", "report.html", "config.yaml"}
     assert "radarid predict checkpoint=" in capsys.readouterr().out
 
@@ -62,6 +29,7 @@ def test_predict_evaluate_train_and_the_module_agree(site, tmp_path):
     for seed, kind in enumerate(["bird", "drone", "drone"]):
         mixture = hum("bird", seed) * 0.6 + hum("drone", seed + 5) * (0.55 + 0.05 * seed)
         write_wav(tmp_path / "in" / kind / f"{seed}.wav", mixture)
+    write_wav(tmp_path / "in/drone/mislabelled.wav", hum("bird", 9))  # so that no model can be free of errors
     checkpoint = site / "run/model.ckpt"
     assert (
         radarid("predict", checkpoint=checkpoint, input=tmp_path / "in", output=tmp_path / "l.csv", batch_size=7) == 0
@@ -71,7 +39,7 @@ def test_predict_evaluate_train_and_the_module_agree(site, tmp_path):
     assert list(rows[1].items())[:3] == [("file", "bird/0.wav"), ("start_s", "0.05"), ("end_s", "0.1")]
     assert list(rows[1])[3:6] == ["label", "score_bird", "score_drone"]
     truth, scores = np.array([row["file"].split("/")[0] for row in rows]), scores_of(rows)
-    assert 0 < figures["eer"] == pytest.approx(detection_rates(scores[:, 1] - scores[:, 0], truth == "drone")["eer"])
+    assert figures["eer"] == pytest.approx(detection_rates(scores[:, 1] - scores[:, 0], truth == "drone")["eer"])
     assert figures["accuracy"] == pytest.approx(np.mean(truth == [row["label"] for row in rows]))
     clips = torch.tensor(hum("bird", 0) * 0.6 + hum("drone", 5) * 0.55).view(-1, 200)
     np.testing.assert_allclose(load(site / "run/model.ckpt")(1e6 * (clips + 3)), scores[:30], atol=1e-3)
@@ -147,11 +115,9 @@ def test_names_stay_text_and_duplicates_are_pointed_out(tmp_path, capsys):
 
 
 def test_a_test_recording_is_opened_once_for_its_scores_and_its_fingerprint(site):
-    checkpoint = read_checkpoint(site / "run")
-    item = labelled_recordings(site / "train")[0]
-    opener = Mock(wraps=item.recording.open)
-    counted = replace(item, recording=replace(item.recording, open=opener))
-    assert doppler_outcome(checkpoint.model, [counted], checkpoint.fingerprints).duplicates and opener.call_count == 1
+    recording = labelled_recordings(site / "train")[0]
+    opener = Mock(wraps=recording.open)
+    assert outcome_of(load(site / "run"), [replace(recording, open=opener)]).duplicates and opener.call_count == 1
 
 
 def cut_short(path):
@@ -202,12 +168,12 @@ def test_a_failed_fit_says_why_and_leaves_the_earlier_run(name, site, tmp_path):
 
 
 def test_a_failure_while_writing_leaves_the_earlier_run(site, tmp_path, monkeypatch):
-    def full_disk(self, path):
+    def full_disk(model, path):
         path.write_bytes(b"half")
         raise OSError("disk full")
 
     out = shutil.copytree(site / "run", tmp_path / "run")
-    monkeypatch.setattr(Checkpoint, "write", full_disk)
+    monkeypatch.setattr(run_folder, "write_checkpoint", full_disk)
     with pytest.raises(OSError, match="disk full"):
         radarid("train", *QUICK, data__path=site / "test", out=out)
     assert {p.name: p.read_bytes() for p in out.iterdir()} == {p.name: p.read_bytes() for p in (site / "run").iterdir()}
@@ -269,7 +235,7 @@ def test_ren2017_prints_its_tables_and_draws_its_plots(tmp_path, capsys):
     assert all(set(method) == {"by clip", "by recording"} for method in table.values())
     assert "Cepstrogram" in capsys.readouterr().out and "Eigen-spectra" in page and "Error against dimension" in page
     model = load(tmp_path)
-    assert torch.equal(model(clips := torch.randn(3, 200)), -model.classifier.distances(model.embed(clips)).log())
+    assert torch.equal(model(clips := torch.randn(3, 200)), -model.classifier.sra.distances(model.embed(clips)).log())
     write_wav(tmp_path / "more/bird/0.wav", hum("bird", 20))  # one class is too few for the tables, but can be added
     radarid("train", experiment="ren2017", checkpoint=tmp_path, data__path=tmp_path / "more", out=tmp_path)
     assert metrics_of(tmp_path)["selection"]["clips"] == {"bird": 190, "drone": 160}

@@ -1,11 +1,10 @@
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
 import torch
 import trimesh
-from helpers import COMMAND, ROOT, metrics_of, radarid, rows_of, scores_of
+from helpers import metrics_of, radarid, rows_of, scores_of
 
 from radarid import InputError, load
 from radarid.hrrp.profiles import resample, shifted
@@ -52,7 +51,7 @@ def test_shifts_a_missing_aspect_and_another_range_step_are_all_borne(fleet, tmp
         assert [row["label"] for row in predicted(fleet / "run", tmp_path, **changed)] == ["heavy"]
 
 
-def test_no_answer_comes_with_its_reason(fleet, tmp_path, capsys):
+def test_no_answer_comes_with_its_reason(fleet, tmp_path):
     arrays = arrays_of(fleet)
     for change, reason, scored in [
         ({"azimuth_deg": arrays["azimuth_deg"] + 120}, "does not cover", False),
@@ -62,9 +61,8 @@ def test_no_answer_comes_with_its_reason(fleet, tmp_path, capsys):
     ]:
         [row] = predicted(fleet / "run", tmp_path, **arrays | change)
         assert row["label"] == "unknown" and reason in row["reason"] and bool(row["score_heavy"]) == scored
-    with pytest.raises(SystemExit):
+    with pytest.raises(InputError, match=r"a\.npz: has 300 range bins where the library has 324"):
         predicted(fleet / "run", tmp_path, profiles=arrays["profiles"][:, :300])
-    assert "a.npz: has 300 range bins where the library has 324" in capsys.readouterr().err
     assert rows_of(tmp_path / "l.csv") == [row]
 
 
@@ -88,13 +86,6 @@ def test_a_target_with_other_aspects_is_added_and_the_others_are_untouched(fleet
     assert (row["label"], row["score_heavy"]) == ("mirror", "") and "heavy" in row["reason"]
     with pytest.raises(InputError, match="already"):
         radarid("train", checkpoint=tmp_path, data__path=tmp_path / "new", out=tmp_path)
-
-
-def test_two_processes_make_the_library_of_one(fleet, tmp_path):
-    keys = [f"data.path={fleet / 'train'}", f"out={tmp_path}", "trainer.accelerator=cpu", "trainer.devices=2"]
-    subprocess.run([COMMAND[0], ROOT / "train.py", "experiment=hrrp", *keys], check=True, timeout=200)
-    profiles = torch.tensor(arrays_of(fleet)["profiles"])
-    torch.testing.assert_close(load(tmp_path)(profiles), load(fleet / "run")(profiles), atol=1e-3, rtol=0)
 
 
 def test_files_are_held_out_where_others_cover_their_aspects(fleet, tmp_path):
@@ -150,7 +141,7 @@ def meshes(tmp_path):
 @pytest.mark.parametrize("experiment", ["hrrp", "lopez2015"])
 def test_meshes_alone_make_a_recogniser(experiment, meshes, tmp_path, capsys):
     radarid("train", *SMALL, experiment=experiment, data__path=meshes, flights__aspect_error_deg=2, out=tmp_path)
-    shown, figures = capsys.readouterr().out, metrics_of(tmp_path)
+    shown, figures = "".join(capsys.readouterr()), metrics_of(tmp_path)
     assert "long: 12.8 m long" in shown and "simulated against simulated" in shown and figures["accuracy"] == 1
     if experiment == "lopez2015":
         assert list(figures["robustness"]) == ["0.0", "1.0", "2.0"] and figures["robustness"]["0.0"]["30.0"] == 1

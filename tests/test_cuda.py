@@ -10,11 +10,11 @@ import torch
 import radarid
 from radarid.backend.kernels import can_fuse
 from radarid.doppler import SRA, ComplexLogSpectrum, simulate
-from radarid.doppler.bank import POOLINGS, bank, blocks_for, window_ladder
+from radarid.doppler.bank import POOLINGS, BankConstants, bank, blocks_for, window_ladder
 from radarid.doppler.spectrogram import normalise
 from radarid.hrrp import SubspaceMatcher, scattered_field
 from radarid.inference.batches import classify
-from radarid.io.recording import Recording
+from radarid.signal.recording import Recording
 
 pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")]
 DEMOS = Path(__file__).parents[1] / "checkpoints"
@@ -75,7 +75,7 @@ def test_the_transform_keeps_its_gradient_and_its_precision():
 @pytest.mark.parametrize(("dtype", "samples"), [(REAL, 200), (COMPLEX, 800)])
 def test_every_pooling_matches_the_cpu(dtype, samples, either_path):
     clips, blocks = torch.randn(70, samples, dtype=dtype), blocks_for(window_ladder(samples), POOLINGS, samples)
-    on_gpu, on_cpu = (bank(normalise(x), blocks, 0.3) for x in (clips.cuda(), clips))
+    on_gpu, on_cpu = (bank(normalise(x), blocks, 0.3, BankConstants()) for x in (clips.cuda(), clips))
     for block, ours, theirs in zip(blocks, on_gpu, on_cpu, strict=True):
         assert (ours.cpu() - theirs).abs().quantile(0.99) < 1e-4, block
 
@@ -102,8 +102,11 @@ def test_the_default_model_matches_the_cpu_through_the_pinned_pipeline(either_pa
     model = radarid.load(DEMOS / "drone-bird.ckpt")
     signals = [simulate(kind, seed).numpy() for kind in ("drone", "bird") for seed in range(3)]
     signals[0][:1600], signals[1][900] = 0, np.nan
-    sources = [lambda signal=signal: Recording.of("", signal, 16_000) for signal in signals]
-    on_cpu, on_gpu = (list(classify(model.to(device), sources, 32)) for device in ("cpu", "cuda"))
+    tracks = [Recording.of("", signal, 16_000) for signal in signals]
+    on_cpu, on_gpu = (
+        [decided for _, runs in classify(model.to(device), tracks, 32) for _, decided in runs]
+        for device in ("cpu", "cuda")
+    )
     for ours, theirs in zip(on_gpu, on_cpu, strict=True):
         np.testing.assert_allclose(ours.scores, theirs.scores, atol=1e-2)
         np.testing.assert_array_equal(ours.labels, theirs.labels)

@@ -10,12 +10,13 @@ import pytest
 import torch
 from helpers import ROOT, hum, radarid
 
-from radarid import InputError, load
+from radarid import InputError, load, save
 from radarid.doppler import ComplexLogSpectrum, simulate
 from radarid.doppler.conditioning import Conditioning
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.recipes import SubspaceRecipe
-from radarid.io.checkpoint import Checkpoint
+from radarid.io.checkpoint import FORMAT_VERSION
+from radarid.signal.clips import ClipFormat
 
 DEMOS = ROOT / "checkpoints"
 
@@ -76,11 +77,12 @@ def test_a_filter_trains_through_the_transform():
 
 @pytest.fixture
 def paper_model(tmp_path):
+    conditioning = Conditioning(roll_off=(0.8, 0.9), clutter_degree=2)
     model = DopplerModel(
-        ["a", "b"], 4000.0, 200, False, "b", Conditioning(roll_off=True), SubspaceRecipe(32, 32, 0.318, (3, 4))
+        ["a", "b"], ClipFormat(4000.0, 200, False), "b", conditioning, SubspaceRecipe(32, 32, 0.318, (3, 4))
     )
-    model.classifier.fit(model.embed(torch.randn(80, 200)), torch.arange(80) % 2)
-    Checkpoint(model).write(tmp_path / "paper.ckpt")
+    model.classifier.sra.fit(model.embed(torch.randn(80, 200)), torch.arange(80) % 2)
+    save(model, tmp_path / "paper.ckpt")
     return tmp_path / "paper.ckpt"
 
 
@@ -144,7 +146,7 @@ class Trap:
 def test_a_checkpoint_is_plain_data_and_damage_is_noticed(site, tmp_path):
     good, path = (site / "run/model.ckpt").read_bytes(), tmp_path / "a.ckpt"
     stored = torch.load(site / "run/model.ckpt", weights_only=True)
-    assert stored["format_version"] == 1 and stored["settings"]["classes"] == ["bird", "drone"]
+    assert stored["format_version"] == FORMAT_VERSION and stored["settings"]["classes"] == ["bird", "drone"]
     middle = len(good) // 2
     for damaged in (
         b"",
@@ -155,7 +157,7 @@ def test_a_checkpoint_is_plain_data_and_damage_is_noticed(site, tmp_path):
         with pytest.raises(InputError, match=r"a\.ckpt: the checkpoint is damaged"):
             load(path)
     for content, cause in [
-        (stored | {"format_version": 2}, "newer"),
+        (stored | {"format_version": FORMAT_VERSION + 1}, "newer"),
         (stored | {"summary": Trap(tmp_path / "ran")}, "damaged"),
     ]:
         torch.save(content, path)
@@ -168,7 +170,9 @@ def test_loading_imports_neither_lightning_nor_hydra():
     paths = [str(path) for path in DEMOS.glob("*.ckpt")]
     code = f"import sys, radarid\nfor path in {paths}: radarid.load(path)\nprint(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "radarid.hrrp.model" in modules and not {"lightning", "hydra", "pandas", "matplotlib"} & set(modules)
+    assert "radarid.hrrp.model" in modules and not {"lightning", "hydra", "pandas", "matplotlib", "torchaudio"} & set(
+        modules
+    )
 
 
 def test_stored_models_keep_their_scores():

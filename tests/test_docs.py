@@ -1,9 +1,7 @@
 import re
 
 import pytest
-from helpers import ROOT
-
-from radarid.cli.config import read_config
+from helpers import ROOT, configs_of
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -26,4 +24,4 @@ def test_links_lead_somewhere_and_commands_parse(page):
                 title.lower().replace(" ", "-") for title in re.findall(r"#+ (.*)", path.read_text("utf-8"))
             ]
     for keys in re.findall(r"(?:radarid \w+|train\.py) ((?:[\w.]+=[^\s`]+ ?)+)", text):
-        read_config(keys.split())
+        assert configs_of(keys.split())

@@ -13,7 +13,7 @@ from radarid.constants import SPEED_OF_LIGHT
 from radarid.io.folders import files_under
 from radarid.io.meshes import MeshOptions, open_mesh
 from radarid.io.options import ReadOptions
-from radarid.io.profiles import ProfileFiles, open_profiles
+from radarid.io.profiles import ProfileFiles, open_profiles, write_profiles
 
 PROFILES, AZIMUTHS = np.random.default_rng(0).random((5, 12)).round(4), np.arange(5.0)
 FREQUENCIES = 9e9 + 1e7 * np.arange(32)
@@ -61,7 +61,7 @@ def test_profiles_read_alike_from_every_format(tmp_path):
 
 def test_profiles_with_no_step_or_angles_survive_being_saved(tmp_path):
     np.savez(tmp_path / "a.npz", profiles=PROFILES)
-    open_profiles(tmp_path / "a.npz").write(tmp_path / "b.npz")
+    write_profiles(open_profiles(tmp_path / "a.npz"), tmp_path / "b.npz")
     again = open_profiles(tmp_path / "b.npz")
     assert again.range_step_m is None and not again.has_azimuth
 

@@ -9,7 +9,7 @@ from radarid import InputError
 from radarid.doppler import Scene
 from radarid.doppler.simulation.targets import target_return
 from radarid.io.options import PulseOptions, ReadOptions
-from radarid.io.recording import open_recording
+from radarid.sources.recordings import open_recording
 
 SCENE, FAST = Scene(seconds=1.0, speed_mps=(11, 11)), np.arange(64)
 

@@ -9,11 +9,10 @@ import soundfile
 from helpers import write_wav
 
 from radarid import InputError
-from radarid.io import recording
 from radarid.io.formats import npy, sound
 from radarid.io.options import ReadOptions
-from radarid.io.recording import open_recording
-from radarid.sources.recordings import labelled_recordings
+from radarid.signal import recording
+from radarid.sources.recordings import labelled_recordings, open_recording
 
 PAIRS = np.random.default_rng(0).integers(-100, 100, (600, 2))
 IQ, TIME = PAIRS @ [1, 1j], np.arange(600) / 4000
@@ -225,12 +224,12 @@ def test_folders_pass_over_what_is_not_data(tmp_path):
     for name in ("a/.DS_Store", "a/._x.wav", "a/README", "b/README.txt", "b/notes.md", "README.md"):
         (tmp_path / name).write_text("not data")
     write_sigmf(tmp_path / "b" / "y.sigmf-meta")
-    found = [(item.label, item.recording.name.rsplit("/")[-1]) for item in labelled_recordings(tmp_path)]
+    found = [(item.label, item.source.rsplit("/")[-1]) for item in labelled_recordings(tmp_path)]
     assert found == [("a", "take2.wav"), ("a", "take10.WAV"), ("b", "x.wav"), ("b", "y.sigmf-meta")]
 
 
 def described(data):
-    return [(item.label, item.recording.first, item.recording.samples) for item in data]
+    return [(item.label, item.first, item.samples) for item in data]
 
 
 def test_a_manifest_gives_stretches_and_groups(tmp_path):
@@ -242,7 +241,7 @@ def test_a_manifest_gives_stretches_and_groups(tmp_path):
     data = labelled_recordings(path)
     assert described(data) == [("bird", 0, 200), ("Drone", 200, 400), ("Drone", 0, 600), ("bird", 0, 600)]
     assert data[0].group == data[1].group != data[2].group == data[3].group
-    np.testing.assert_allclose(next(data[1].recording.blocks())[0], IQ[200:])
+    np.testing.assert_allclose(next(data[1].blocks())[0], IQ[200:])
     for row, cause in [
         ("bird;gone.wav", "line 9: no such file"),
         ("bird;in/a.wav;soon", "line 9: 'soon'"),

@@ -2,16 +2,19 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from radarid.evaluation.outcome import Outcome, metrics
+from radarid.evaluation.metrics import metrics
+from radarid.evaluation.outcome import Outcome
 from radarid.evaluation.report.page import _curves_to_show
+from radarid.signal.tracks import Track
 
 
 def outcome(truths, labels, groups=None):
     """One clip for each recording."""
-    truths, labels, count = np.array(truths), np.array(labels), max(truths) + 1
-    classes, names = [f"c{n}" for n in range(count)], [str(n) for n in range(len(truths))]
-    rows, scores = np.arange(len(truths)), np.eye(count)[labels]
-    return Outcome("clip", classes, None, scores, labels, rows, 0 * rows, names, groups or names, truths, labels, {})
+    labels, count = np.array(labels), max(truths) + 1
+    rows = np.arange(len(truths))
+    tracks = [Track(str(n)).labelled(f"c{truth}", groups and groups[n]) for n, truth in enumerate(truths)]
+    classes = [f"c{n}" for n in range(count)]
+    return Outcome("clip", classes, None, tracks, labels, np.eye(count)[labels], labels, rows, 0 * rows, {})
 
 
 @pytest.mark.parametrize("wrong", [0, 3, 12])

@@ -10,8 +10,8 @@ from radarid import InputError
 from radarid.decision import evidence
 from radarid.decision.evidence import verdict_bias
 from radarid.doppler import Event, Evidence, Stream
-from radarid.doppler.conditioning import surely_usable, usable
 from radarid.signal.clips import Clipper
+from radarid.signal.dropouts import has_no_dropouts, usable
 
 
 def clips_of(samples, source_rate, rate=4000):
@@ -55,7 +55,7 @@ def test_a_burst_reaches_no_further_than_the_filter_however_loud(rate):
 def test_the_quick_proof_never_passes_a_clip_that_is_unusable(samples, start, silent):
     signal = torch.randn(900)
     signal[start : start + silent] = 0
-    assert usable(signal.unfold(0, samples, 1)).all() or not surely_usable(signal.numpy(), samples)
+    assert usable(signal.unfold(0, samples, 1)).all() or not has_no_dropouts(signal.numpy(), samples)
 
 
 def test_a_slow_file_is_refused():

@@ -9,7 +9,7 @@ from radarid import InputError
 from radarid.backend.chunks import map_chunks
 from radarid.backend.sorting import NARROW, ascending
 from radarid.doppler import SRA, ComplexLogSpectrum
-from radarid.doppler.bank import POOLINGS, bank, blocks_for
+from radarid.doppler.bank import POOLINGS, BankConstants, bank, blocks_for
 from radarid.doppler.spectrogram import normalise, regulariser
 from radarid.doppler.transform import paper_bins, paper_window
 
@@ -75,7 +75,11 @@ def test_the_sorting_network_sorts_every_row_of_zeros_and_ones(width):
 @pytest.mark.parametrize("dtype", DOUBLES)
 def test_poolings_are_the_same_for_a_large_batch_as_for_one_clip(dtype):
     clips, blocks = normalise(torch.randn(200, 200, dtype=dtype)), blocks_for([8, 12, 16, 32, 64], POOLINGS, 200)
-    for many, one in zip(bank(clips, blocks, 0.3), bank(clips[-1:].clone().requires_grad_(), blocks, 0.3), strict=True):
+    for many, one in zip(
+        bank(clips, blocks, 0.3, BankConstants()),
+        bank(clips[-1:].clone().requires_grad_(), blocks, 0.3, BankConstants()),
+        strict=True,
+    ):
         torch.testing.assert_close(many[-1:], one)
 
 

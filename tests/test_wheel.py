@@ -13,7 +13,8 @@ def test_the_wheel_runs_both_recognisers_outside_the_checkout(site, fleet, tmp_p
         ["predict", "checkpoint=runs/doppler/model.ckpt", f"input={site / 'train'}"],
         ["predict", f"checkpoint={fleet / 'run'}", f"input={fleet / 'test'}"],
     ]
-    code = f"from radarid.cli import help, main\nprint(help.CONF)\nfor keys in {commands}: assert not main.run(keys)"
+    code = "from radarid.cli.main import run\nfrom radarid.constants import CONF\nprint(CONF)\n"
+    code += f"for keys in {commands}: assert not run(keys)"
     env = os.environ | {"PYTHONPATH": str(tmp_path / "lib")}
     shown = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, env=env, capture_output=True, text=True, check=True

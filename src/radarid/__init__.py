@@ -1,16 +1,34 @@
 """Tell what a radar is looking at, from micro-Doppler returns or range profiles."""
 
-import os
-from pathlib import Path
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from radarid.errors import InputError
 
-__all__ = ["InputError", "load"]
+if TYPE_CHECKING:
+    from radarid.api import evaluate, export, fit, inspect, load, predict, save, simulate, train, write_predictions
+
+__all__ = [
+    "InputError",
+    "evaluate",
+    "export",
+    "fit",
+    "inspect",
+    "load",
+    "predict",
+    "save",
+    "simulate",
+    "train",
+    "write_predictions",
+]
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """The fitted model in a checkpoint: a `DopplerModel` or a `ProfileModel`, on the CPU."""
-    from radarid.io.checkpoint import read_checkpoint
+def __getattr__(name: str) -> Any:
+    """The workflows are imported on first use, so that `radarid --help` need not wait for torch."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("radarid.api"), name)
 
-    return read_checkpoint(Path(path)).model
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

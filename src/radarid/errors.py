@@ -9,7 +9,7 @@ class InputError(ValueError):
 
 
 @contextmanager
-def blame(source: object) -> Iterator[None]:
+def error_context(source: object) -> Iterator[None]:
     """Put the name of `source` in front of any `InputError` raised inside."""
     try:
         yield

@@ -1,11 +1,13 @@
 """What `--help` shows. The keys and their meanings come from the config file itself."""
 
 import re
-from pathlib import Path
 from typing import NamedTuple
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"  # a wheel, or a checkout
+from radarid.constants import CONF
+
+HYDRA = """
+Hydra's own flags work too: --multirun (-m) with key=a,b, --cfg job, --config-dir, +key and ~key. See --hydra-help.
+"""
 
 
 class Command(NamedTuple):
@@ -20,10 +22,11 @@ COMMANDS = {
         [
             "",
             "data.path=site/train data.test_path=site/test out=runs/site",
+            "-m data.path=site/train data.clip_ms=50,100 logger=csv",
             "experiment=hrrp data.path=library data.test_path=flights out=runs/fleet",
             "checkpoint=runs/site/model.ckpt data.path=site/april out=runs/site-april",
         ],
-        "out checkpoint data model match decision fit radar sweep mesh flights trainer",
+        "out checkpoint data model match decision fit radar sweep mesh flights",
     ),
     "predict": Command(
         "label files, or a live stream",
@@ -52,6 +55,13 @@ COMMANDS = {
 }
 
 
+def _lightning_groups() -> str:
+    lines = ["\nLightning's config groups. Any of its Trainer's keys goes under trainer, as in trainer.devices=2.\n"]
+    for group in ("trainer", "logger", "callbacks"):
+        lines.append(f"  {group}={' | '.join(sorted(path.stem for path in (CONF / group).glob('*.yaml')))}\n")
+    return "".join(lines)
+
+
 def help_text(name: str) -> str:
     if name not in COMMANDS:
         listing = "\n".join(f"  {name:10}{command.purpose}" for name, command in COMMANDS.items())
@@ -59,8 +69,14 @@ def help_text(name: str) -> str:
     command = COMMANDS[name]
     examples = "\n".join(f"  radarid {name} {example}".rstrip() for example in command.examples)
     sections = re.findall(r"^((\w+):.*\n(?: .*\n)*)", (CONF / "config.yaml").read_text("utf-8"), re.MULTILINE)
+    keys = "".join(text for text, key in sections if key in command.keys.split())
     return (
-        f"radarid {name}: {command.purpose}\n\n{examples}\n\n"
-        "experiment=doppler (the default) and hrrp need no tuning; ren2017 and lopez2015 follow the papers.\n"
-        "Set any key below as key=value, with dots between levels.\n\n"
-    ) + "".join(text for text, key in sections if key in command.keys.split())
+        (
+            f"radarid {name}: {command.purpose}\n\n{examples}\n\n"
+            "experiment=doppler (the default) and hrrp need no tuning; ren2017 and lopez2015 follow the papers.\n"
+            "Set any key below as key=value, with dots between levels.\n\n"
+        )
+        + keys
+        + (_lightning_groups() if name == "train" else "")
+        + HYDRA
+    )

@@ -1,16 +1,17 @@
 """The entry point of `radarid`."""
 
 import gc
+import logging
 import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import import_module
 from typing import NoReturn
 
 from radarid.cli.help import COMMANDS, help_text
 from radarid.errors import InputError
+from radarid.progress import log
 
 
 @contextmanager
@@ -27,22 +28,40 @@ def _importing() -> Iterator[None]:
         gc.enable()
 
 
+class _Messages(logging.Handler):
+    """Shows what the library logs on standard error, which leaves standard output to results."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"{'error: ' if record.levelno >= logging.ERROR else ''}{record.getMessage()}", file=sys.stderr)
+
+
+@contextmanager
+def _showing_progress() -> Iterator[None]:
+    handler, level, propagates = _Messages(), log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagates
+
+
 def run(arguments: Sequence[str]) -> int:
     """Carry out one command, such as ["train", "data.path=site"], and give its exit status."""
-    command, *overrides = arguments or ["--help"]
-    if {"--help", "-h"} & set(arguments):
-        print(help_text(command))
+    name, *overrides = arguments or ["--help"]
+    if {name, *overrides} & {"--help", "-h"}:
+        print(help_text(name))
         return 0
-    if command not in COMMANDS:
-        raise InputError(f"{command!r} is not a command. Choose from {', '.join(COMMANDS)}")
+    if name not in COMMANDS:
+        raise InputError(f"{name!r} is not a command. Choose from {', '.join(COMMANDS)}")
     with _importing():
-        from radarid.backend.kernels import plain_spectrograms
-        from radarid.cli.config import read_config
-
-        config = read_config(overrides)
-        module = import_module(f"radarid.cli.{command}")
-    with plain_spectrograms():
-        return module.run(config) or 0
+        from radarid.cli import commands
+        from radarid.cli.launch import launch
+    with _showing_progress():
+        return launch(getattr(commands, name), overrides, commands.DEFAULT_OUT.get(name))
 
 
 def complain(error: BaseException) -> None:

@@ -1,32 +1,37 @@
-"""Tables and progress bars. Nothing that a user named is read as markup."""
+"""Tables and reports in a terminal. Nothing that a user named is read as markup."""
 
-import rich.progress
-import rich.table
-from rich import box
-from rich.console import Console
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from radarid.evaluation.report.sections import Progress, Table
+from radarid.evaluation.report.sections import Table
 
+if TYPE_CHECKING:
+    from radarid.evaluation.report.page import Report
 
-def console(stderr: bool = False) -> Console:
-    plain = Console(stderr=stderr, markup=False, highlight=False, emoji=False, force_jupyter=False)
-    if not plain.is_terminal:
-        plain.width = 160
-    return plain
+PIPE_WIDTH = 160
 
 
-def show(table: Table) -> None:
-    drawn = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+def show_table(table: Table) -> None:
+    import rich.box
+    import rich.console
+    import rich.table
+
+    console = rich.console.Console(markup=False, highlight=False, emoji=False, force_jupyter=False)
+    if not console.is_terminal:
+        console.width = PIPE_WIDTH
+    drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name in table.header:
         drawn.add_column(name, overflow="fold")
     for row in table.rows:
         drawn.add_row(*row)
-    console().print(f"\n{table.title}", style="bold")
-    console().print(drawn)
+    console.print(f"\n{table.title}", style="bold")
+    console.print(drawn)
     if table.note:
-        console().print(table.note, style="dim")
+        console.print(table.note, style="dim")
 
 
-def tracked(description: str) -> Progress:
-    """A function that iterates under a progress bar."""
-    return lambda items: rich.progress.track(items, description, console=console(stderr=True))
+def show_report(report: "Report", out: Path) -> None:
+    """Print the headline of `report`, whose page is in the folder `out`."""
+    for table in report.headline:
+        show_table(table)
+    print(f"\n{report}\nReport: {out / 'report.html'}")

@@ -1,29 +1,31 @@
-"""Sum the evidence of clips over time: a verdict for a recording, and the events within it."""
+"""Sum the evidence of clips or frames over time: a verdict for a track, and the events within it."""
 
-from collections import Counter
+from abc import ABC, abstractmethod
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-LEAST_PROBABILITY = 1e-3  # one freak clip, however sure of itself, can't outvote many
-BATCH = 4096  # clips that wait to be summed together
+from radarid.backend.tensors import TensorLike, as_array
+
+LEAST_LIKELIHOOD = 1e-3  # one freak segment, however sure of itself, can't outvote many
+BATCH = 4096  # segments that wait to be searched for events together
 LEAST_SPREAD, PRIOR_RECORDINGS = 0.02, 10  # keep a spread that few recordings show from being trusted
 
 
 class Verdict(NamedTuple):
-    label: int  # −1 if most clips with a signal are unknown, or none has one
-    agreement: float  # the share of the clips with a signal that have this label
+    label: int  # −1 if most segments with a signal are unknown, or none has one
+    agreement: float  # the share of the segments with a signal that have this label
 
 
 class Event(NamedTuple):
     label: int
-    start: int  # in clips
+    start: int  # in segments
     stop: int
 
 
-def _evidence(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return np.where(labels[:, None] < 0, 0, np.log(np.maximum(probabilities, LEAST_PROBABILITY)))
+def log_evidence(likelihoods: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """What each segment says of each class (segments, classes). It is NaN where it says nothing."""
+    return np.where(labels[:, None] < 0, np.nan, np.log(np.maximum(likelihoods, LEAST_LIKELIHOOD)))
 
 
 def verdict_bias(probabilities: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -32,7 +34,7 @@ def verdict_bias(probabilities: np.ndarray, labels: np.ndarray, groups: np.ndarr
     Averaging removes the scatter of clips, and leaves that of recordings, which differs between classes.
     This puts the boundary equally many of those standard deviations from each class.
     """
-    evidence, classes = _evidence(probabilities, labels), range(probabilities.shape[1])
+    evidence, classes = log_evidence(probabilities, labels), range(probabilities.shape[1])
     leads = []
     for label in classes:
         rows, members = evidence[labels == label], np.unique(groups[labels == label], return_inverse=True)[1]
@@ -44,77 +46,140 @@ def verdict_bias(probabilities: np.ndarray, labels: np.ndarray, groups: np.ndarr
     return lead / 2 * (spreads / spreads.mean() - 1)
 
 
-class Evidence:
-    """Takes one recording's decisions in order, in memory that grows only with its events.
+class Accumulator(ABC):
+    """Takes one track's decisions in order, in memory that doesn't grow with their number."""
 
-    `span` is the number of clips around each moment that decide who leads there. `bias` is a model's
-    `calibration.verdict_bias`.
-    """
+    def __init__(self) -> None:
+        self.segments = 0
 
-    def __init__(self, span: int = 10, bias: np.ndarray | float = 0.0) -> None:
-        self.half, self.bias, self.clips = span // 2, bias, 0
-        self._waiting: list[tuple[np.ndarray, np.ndarray]] = []
-        self._counts, self._totals = Counter[int](), np.zeros(1)
-        self._silent = self._folded = 0
-        self._rows: np.ndarray | None = None  # evidence that the next moments still need
-        self._run, self._events = Event(-1, 0, 0), list[Event]()
+    def add(self, likelihoods: TensorLike, labels: TensorLike) -> Self:
+        """Take the next segments' `likelihoods` (segments, classes), such as probabilities, and `labels` (segments,).
 
-    def add(self, probabilities: ArrayLike, labels: ArrayLike) -> Self:
-        """Take the next clips' `probabilities` (clips, classes) and `labels` (clips,)."""
-        probabilities, labels = np.asarray(probabilities), np.asarray(labels)
-        self._waiting.append((probabilities, labels))
-        self._counts.update(labels.tolist())
-        self._silent += int(np.count_nonzero(np.isnan(probabilities[:, 0])))
-        self.clips += len(labels)
-        if self.clips - self._folded > BATCH or len(self._waiting) > BATCH:
-            self._fold()
+        A likelihood is NaN for a class that could not be compared.
+        """
+        likelihoods, labels = as_array(likelihoods), as_array(labels)
+        if len(labels):
+            self.segments += len(labels)
+            self._take(likelihoods, labels)
         return self
+
+    @abstractmethod
+    def _take(self, likelihoods: np.ndarray, labels: np.ndarray) -> None:
+        """Take one or more segments."""
+
+
+class MeanEvidence(Accumulator):
+    """Gives a track the class with the highest mean evidence. `bias` is a model's `verdict_bias`."""
+
+    def __init__(self, bias: TensorLike = 0.0) -> None:
+        super().__init__()
+        self.bias = as_array(bias)
+        self._with_signal = 0
+        self._sums = np.zeros(1)  # each of these becomes (classes,)
+        self._compared = np.zeros(1, int)
+        self._labelled = np.zeros(1, int)
+
+    def _take(self, likelihoods: np.ndarray, labels: np.ndarray) -> None:
+        evidence = log_evidence(likelihoods, labels)
+        compared = ~np.isnan(evidence)
+        self._with_signal += len(labels) - int(np.isnan(likelihoods).all(1).sum())
+        self._sums = self._sums + evidence.sum(0, float, where=compared)
+        self._compared = self._compared + compared.sum(0)
+        self._labelled = self._labelled + np.bincount(labels[labels >= 0], minlength=likelihoods.shape[1])
+
+    def means(self) -> np.ndarray:
+        """Each class's mean evidence (classes,) over the segments that it was compared with, and its bias.
+
+        The bias allows for what averaging removes, so a lone segment gets none.
+        """
+        counts = np.maximum(self._compared, 1)
+        return (self._sums + (counts - 1) * self.bias) / counts
+
+    def verdict(self) -> Verdict:
+        """The class of the track so far. It is always one that some segment has."""
+        known = int(self._labelled.sum())
+        if not known or 2 * known < self._with_signal:
+            return Verdict(-1, 1 - known / max(self._with_signal, 1))
+        label = int(np.where(self._labelled > 0, self.means(), -np.inf).argmax())
+        return Verdict(label, int(self._labelled[label]) / self._with_signal)
+
+
+class EventFinder(Accumulator):
+    """Finds the stretches in which one class leads over the `span` segments around each moment."""
+
+    def __init__(self, span: int) -> None:
+        super().__init__()
+        self.half = span // 2
+        self._labels_seen = set[int]()
+        self._waiting: list[tuple[np.ndarray, np.ndarray]] = []
+        self._searched = 0
+        # Evidence that the next moments still need. Its last column is 1 for a known segment, and −1 otherwise.
+        self._recent: np.ndarray | None = None
+        self._open_run = Event(-1, 0, 0)
+        self._closed_runs: list[Event] = []
+
+    def _take(self, likelihoods: np.ndarray, labels: np.ndarray) -> None:
+        self._labels_seen.update(labels.tolist())
+        self._waiting.append((likelihoods.copy(), labels.copy()))
+        if self.segments - self._searched > BATCH:
+            self._search_waiting()
 
     def _margin(self, rows: np.ndarray) -> np.ndarray:
         return np.zeros((self.half, rows.shape[1]))
 
-    def _fold(self) -> None:
-        if not self._waiting:
-            return
-        probabilities, labels = map(np.concatenate, zip(*self._waiting, strict=True))
-        rows = np.column_stack([_evidence(probabilities, labels), np.where(labels < 0, -1.0, 1.0)])
-        self._totals, self._waiting, self._folded = self._totals + rows[:, :-1].sum(0), [], self.clips
-        rows = np.concatenate([self._margin(rows) if self._rows is None else self._rows, rows])
-        self._run = self._follow(rows, self._run, self._events)
-        self._rows = rows[max(0, len(rows) - 2 * self.half) :].copy()
+    def _search_waiting(self) -> None:
+        likelihoods, labels = map(np.concatenate, zip(*self._waiting, strict=True))
+        self._waiting = []
+        self._searched = self.segments
+        rows = np.column_stack([np.nan_to_num(log_evidence(likelihoods, labels)), np.where(labels < 0, -1.0, 1.0)])
+        rows = np.concatenate([self._margin(rows) if self._recent is None else self._recent, rows])
+        self._open_run = self._follow(rows, self._open_run, self._closed_runs)
+        self._recent = rows[max(0, len(rows) - 2 * self.half) :].copy()
 
-    def _follow(self, rows: np.ndarray, run: Event, found: list[Event]) -> Event:
-        """Carry `run` on through `rows`, closing runs into `found`. Gives the one that is still open."""
-        sums, width = np.concatenate([np.zeros_like(rows[:1]), rows.cumsum(0)]), 2 * self.half + 1
+    def _follow(self, rows: np.ndarray, run: Event, closed: list[Event]) -> Event:
+        """Carry `run` on through `rows`, adding the runs that end to `closed`. Gives the one that is still open."""
+        width = 2 * self.half + 1
+        sums = np.concatenate([np.zeros_like(rows[:1]), rows.cumsum(0)])
         around = sums[width:] - sums[:-width]
-        leaders, offset = np.where(around[:, -1] > 0, around[:, :-1].argmax(1), -1), run.stop
+        leaders = np.where(around[:, -1] > 0, around[:, :-1].argmax(1), -1)
+        offset = run.stop
         for change in (leaders != np.append(run.label, leaders)[:-1]).nonzero()[0].tolist():
-            self._close(run._replace(stop=offset + change), found)
+            self._close(run._replace(stop=offset + change), closed)
             run = Event(int(leaders[change]), offset + change, 0)
         return run._replace(stop=offset + len(leaders))
 
-    def _close(self, run: Event, found: list[Event]) -> None:
-        if run.stop - run.start >= max(1, min(self.half, self.clips)):
-            resumes = found and found[-1].label == run.label and run.start - found[-1].stop <= 2 * self.half
-            found.append(run._replace(start=found.pop().start) if resumes else run)
+    def _close(self, run: Event, closed: list[Event]) -> None:
+        if run.stop - run.start >= max(1, min(self.half, self.segments)):
+            resumes = closed and closed[-1].label == run.label and run.start - closed[-1].stop <= 2 * self.half
+            closed.append(run._replace(start=closed.pop().start) if resumes else run)
 
     def events(self) -> list[Event]:
-        """Stretches so far in which one class leads. A lead under half a span is none, and interrupts none."""
-        if len(self._counts) < 2:
-            return [Event(label, 0, self.clips) for label in self._counts if label >= 0]
-        self._fold()
-        assert self._rows is not None
-        found, ending = list(self._events), np.concatenate([self._rows, self._margin(self._rows)])
-        self._close(self._follow(ending, self._run, found), found)
-        return [event for event in found if event.label >= 0]
+        """Stretches so far in which one class leads. Runs shorter than half a span are ignored."""
+        if len(self._labels_seen) < 2:
+            return [Event(label, 0, self.segments) for label in self._labels_seen if label >= 0]
+        if self._waiting:
+            self._search_waiting()
+        assert self._recent is not None
+        runs = list(self._closed_runs)
+        ending = np.concatenate([self._recent, self._margin(self._recent)])
+        self._close(self._follow(ending, self._open_run, runs), runs)
+        return [event for event in runs if event.label >= 0]
 
-    def verdict(self) -> Verdict:
-        """The class of the recording so far. It is always one that some clip has."""
-        heard, known = self.clips - self._silent, self.clips - self._counts[-1]
-        if not known or 2 * known < heard:
-            return Verdict(-1, 1 - known / max(heard, 1))
-        label, *others = (label for label in self._counts if label >= 0)
-        if others:
-            self._fold()
-            label = max([label, *others], key=(self._totals + (known - 1) * self.bias).__getitem__)
-        return Verdict(label, self._counts[label] / heard)
+
+class Evidence(MeanEvidence):
+    """Gives both the verdict on a recording and its events.
+
+    `span` is the number of clips around each moment that decide who leads there. `bias` is a model's `verdict_bias`.
+    """
+
+    def __init__(self, span: int = 10, bias: TensorLike = 0.0) -> None:
+        super().__init__(bias)
+        self._finder = EventFinder(span)
+
+    def _take(self, likelihoods: np.ndarray, labels: np.ndarray) -> None:
+        super()._take(likelihoods, labels)
+        self._finder.add(likelihoods, labels)
+
+    def events(self) -> list[Event]:
+        """The stretches so far in which one class leads, counted in clips."""
+        return self._finder.events()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -16,9 +16,22 @@ from radarid.doppler.spectrogram import regularised_log, regulariser, stft
 
 Block = tuple[int, str]  # a window length, and one of POOLINGS
 POOLINGS = ("mean", "spread", "peak", "phase", "lines", "envelope", "power", "slow")
-BANDS, RANKS, QUANTILES, RUNGS = 33, 24, 16, 5
-SLOW_COSINES, SLOW_BANDS = 64, 16
-DEPTH = 1e-4  # of a clip's amplitude: below this, float32 spectra are rounding, which must not be a feature
+RUNGS = 5  # of the ladder of windows
+OVER_TIME = ("mean", "peak", "variance", "phase_variance", "power", "frame_power")
+
+
+@dataclass(frozen=True)
+class BankConstants:
+    """The numbers that define the features. A checkpoint keeps its own, so the defaults are free to change."""
+
+    hops_per_window: int = 4
+    bands: int = 33
+    line_bands: int = 24
+    envelope_quantiles: int = 16
+    envelope_floor: float = 0.01
+    slow_cosines: int = 64
+    slow_bands: int = 16
+    depth: float = 1e-4  # of a clip's amplitude: below this, float32 spectra are rounding, which must not be a feature
 
 
 def window_ladder(samples: int) -> list[int]:
@@ -71,106 +84,107 @@ def in_bands(spectra: Tensor, bands: int, two_sided: bool) -> Tensor:
     return spectra @ _bands(spectra.shape[-1], bands, two_sided, spectra.dtype, spectra.device)
 
 
-class OverTime(NamedTuple):
-    """Statistics (batch, bins) of log(m + C) and of the phase. Only those that a pooling asked for are set."""
-
-    mean: Tensor
-    peak: Any
-    variance: Any
-    phase_variance: Any
-    power: Any  # the mean of m²
-    strengths: Any  # (batch, frames): the sum of m² over each frame
-
-
 def _variance(x: Tensor, mean: Tensor) -> Tensor:
     offsets = x - mean.unsqueeze(1)
     return (offsets * offsets).mean(1)
 
 
-def over_time(clips: Tensor, window: int, poolings: Sequence[str]) -> OverTime:
-    """What `poolings` need of the spectrogram of normalised `clips` (batch, samples), at 75% overlap."""
-    hop, depth = window // 4, DEPTH * math.sqrt(window)
+def over_time(clips: Tensor, window: int, poolings: Sequence[str], constants: BankConstants) -> dict[str, Tensor]:
+    """Those statistics of OVER_TIME that `poolings` need, from normalised `clips` (batch, samples).
+
+    The mean, peak and variance (batch, bins) are those of log(m + C). The power (batch, bins) is the mean of m².
+    The frame power (batch, frames) is the sum of m² over each frame.
+    """
+    hop = window // constants.hops_per_window
+    depth = constants.depth * math.sqrt(window)
     if can_fuse_frames(clips, window):
         from radarid.backend.kernels import spectrogram
 
-        return OverTime(*spectrogram.over_time(clips, window, hop, depth, "phase" in poolings))
+        return dict(zip(OVER_TIME, spectrogram.over_time(clips, window, hop, depth, "phase" in poolings), strict=True))
     spectra = stft(clips, window, hop)
     magnitudes = laid_out(magnitude(spectra))
     level = regularised_log(magnitudes, regulariser(magnitudes) + depth)
+    found = {"mean": level.mean(1)}
+    if "peak" in poolings:
+        found["peak"] = level.amax(1)
+    if "spread" in poolings or "phase" in poolings:
+        found["variance"] = _variance(level, found["mean"])
+    if "phase" in poolings:
+        angle = laid_out(phase(spectra))
+        found["phase_variance"] = _variance(angle, angle.mean(1))
     squares = magnitudes.square() if "power" in poolings or "envelope" in poolings else magnitudes
-    mean = level.mean(1)
-    angle = laid_out(phase(spectra)) if "phase" in poolings else None
-    return OverTime(
-        mean,
-        level.amax(1) if "peak" in poolings else None,
-        _variance(level, mean) if "spread" in poolings or "phase" in poolings else None,
-        None if angle is None else _variance(angle, angle.mean(1)),
-        squares.mean(1) if "power" in poolings else None,
-        squares.sum(2) if "envelope" in poolings else None,
-    )
+    if "power" in poolings:
+        found["power"] = squares.mean(1)
+    if "envelope" in poolings:
+        found["frame_power"] = squares.sum(2)
+    return found
 
 
 @constant
-def _quantile_places(frames: int, device: torch.device) -> Tensor:
-    count = min(QUANTILES, frames)
+def _quantile_places(frames: int, quantiles: int, device: torch.device) -> Tensor:
+    count = min(quantiles, frames)
     return torch.tensor([round(step * (frames - 1) / (count - 1)) for step in range(count)], device=device)
 
 
 @constant
-def _cosines(samples: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+def _cosines(samples: int, most: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     """The first orthonormal DCT vectors (samples, count) after the constant one."""
-    orders = torch.arange(1, min(SLOW_COSINES, samples // 3) + 1, dtype=dtype, device=device)
+    orders = torch.arange(1, min(most, samples // 3) + 1, dtype=dtype, device=device)
     angles = (torch.arange(samples, dtype=dtype, device=device) + 0.5) * (math.pi / samples)
     return (angles.unsqueeze(1) * orders).cos() * math.sqrt(2 / samples)
 
 
-def slow_spectrum(clips: Tensor) -> Tensor:
+def slow_spectrum(clips: Tensor, constants: BankConstants) -> Tensor:
     """The log spectrum (batch, bands) of normalised `clips` near zero Doppler, regularised by their mean power.
 
     A taper blurs a few cycles of body or wing, and wastes the clip's ends. Cosines need none.
     """
     planes = torch.view_as_real(clips).mT if clips.is_complex() else clips.unsqueeze(1)
-    amplitudes = planes.flatten(0, 1) @ _cosines(clips.shape[-1], planes.dtype, clips.device)
+    amplitudes = planes.flatten(0, 1) @ _cosines(clips.shape[-1], constants.slow_cosines, planes.dtype, clips.device)
     power = amplitudes.square().unflatten(0, (-1, planes.shape[1])).sum(1)
-    return (in_bands(power, SLOW_BANDS, False) + 1).log() / 2
+    return (in_bands(power, constants.slow_bands, False) + 1).log() / 2
 
 
-def pool(clips: Tensor, window: int, poolings: Sequence[str], phase_weight: float) -> list[Tensor]:
+def pool(
+    clips: Tensor, window: int, poolings: Sequence[str], phase_weight: float, constants: BankConstants
+) -> list[Tensor]:
     """One block (batch, size) for each of `poolings`, from normalised `clips` (batch, samples).
 
     The mean is the zero bin of the paper's transform along time. The spread is the norm of the other bins
     without the phase term, and "phase" is that norm with it.
     """
-    if list(poolings) == ["slow"]:  # it needs no spectrogram
-        return [slow_spectrum(clips)]
-    iq, found = clips.is_complex(), over_time(clips, window, poolings)
+    found = {} if list(poolings) == ["slow"] else over_time(clips, window, poolings, constants)
+    depth = constants.depth
+
+    def banded(spectra: Tensor) -> Tensor:
+        return in_bands(spectra, constants.bands, clips.is_complex())
 
     def block(pooling: str) -> Tensor:
         if pooling == "lines":  # bins by strength: how much stands in lines, wherever they are
-            return in_bands(ascending(found.mean - math.log(DEPTH)).flip(-1), RANKS, False)
+            return in_bands(ascending(found["mean"] - math.log(depth)).flip(-1), constants.line_bands, False)
         if pooling == "envelope":  # frames by strength: how much comes in flashes, whenever they are
-            places = _quantile_places(found.strengths.shape[-1], clips.device)
-            return (ascending(found.strengths).index_select(1, places) / window**2 + 0.01).log()
+            ordered = ascending(found["frame_power"])
+            places = _quantile_places(ordered.shape[-1], constants.envelope_quantiles, clips.device)
+            return (ordered.index_select(1, places) / window**2 + constants.envelope_floor).log()
         if pooling == "power":  # Welch's spectrum: averaging before the logarithm keeps what is faint or brief
-            power = in_bands(found.power, BANDS, iq) + DEPTH**2 * window
+            power = banded(found["power"]) + depth**2 * window
             return (power + power.log().mean(1, keepdim=True).exp()).log() / 2  # a typical band plays the part of C
         if pooling == "slow":
-            return slow_spectrum(clips)
+            return slow_spectrum(clips, constants)
         if pooling in ("mean", "peak"):
-            return in_bands(found.mean if pooling == "mean" else found.peak, BANDS, iq)
-        variance = plus_tiny(found.variance, DEPTH**2)
+            return banded(found[pooling])
+        variance = plus_tiny(found["variance"], depth**2)
         if pooling == "phase":
-            variance = variance + phase_weight**2 * plus_tiny(found.phase_variance, DEPTH**2)
-        return in_bands(variance.sqrt(), BANDS, iq)
+            variance = variance + phase_weight**2 * plus_tiny(found["phase_variance"], depth**2)
+        return banded(variance.sqrt())
 
     return [block(pooling) for pooling in poolings]
 
 
-def bank(clips: Tensor, blocks: Sequence[Block], phase_weight: float) -> list[Tensor]:
+def bank(clips: Tensor, blocks: Sequence[Block], phase_weight: float, constants: BankConstants) -> list[Tensor]:
     """The features (batch, size) of each of `blocks`, which are grouped by window."""
-    windows = dict.fromkeys(window for window, _ in blocks)
-    return [
-        features
-        for window in windows
-        for features in pool(clips, window, [name for size, name in blocks if size == window], phase_weight)
-    ]
+    features = []
+    for window in dict.fromkeys(window for window, _ in blocks):
+        poolings = [pooling for size, pooling in blocks if size == window]
+        features += pool(clips, window, poolings, phase_weight, constants)
+    return features

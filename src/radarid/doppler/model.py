@@ -1,135 +1,192 @@
 """A whole Doppler recogniser as one torch module."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from radarid.backend.chunks import map_chunks
+from radarid.backend.chunks import Result, map_chunks
 from radarid.backend.spectra import chunk_rows
-from radarid.backend.tensors import as_float, full_precision
+from radarid.backend.tensors import TensorLike, as_float, full_precision
 from radarid.decision.calibration import Calibration, log_odds
-from radarid.doppler.conditioning import Conditioning, usable
-from radarid.doppler.novelty import Novelty, outline
-from radarid.doppler.recipes import RECIPES, PooledRecipe, Recipe
-from radarid.doppler.transform import PRODUCT_CHUNKS
+from radarid.decision.labels import Decided
+from radarid.decision.novelty import Novelty
+from radarid.decision.options import DecisionOptions
+from radarid.decision.recogniser import Recogniser, Segments
+from radarid.doppler.band_spectrum import BandSpectrum
+from radarid.doppler.classifiers import Classifier
+from radarid.doppler.conditioning import Conditioning
+from radarid.doppler.recipes import RECIPES, Recipe
 from radarid.errors import InputError
+from radarid.signal.clips import ClipFormat, fingerprint
+from radarid.signal.dropouts import usable
+from radarid.signal.recording import Recording
+
+CORE_NUMBERS, GPU_NUMBERS = 1 << 20, 1 << 24  # in a batch: for each core of a CPU, and for a GPU
 
 
-class Decisions(NamedTuple):
-    """What a model made of some clips. Scores and probabilities are NaN for silent or broken ones."""
-
+class _DecisionTensors(NamedTuple):
     scores: Tensor  # (..., classes)
     probabilities: Tensor  # (..., classes), under equal priors
     labels: Tensor  # (...,): an index into the classes, or −1 for unknown
 
 
-class DopplerModel(nn.Module):
+class Decisions(_DecisionTensors, Decided):
+    """The scores, probabilities and labels of some clips. The first two are NaN for silent or broken ones.
+
+    The attribute `names` gives each label's class name.
+    """
+
+    @property
+    def likelihoods(self) -> Tensor:
+        return self.probabilities
+
+
+class DopplerModel(Recogniser[Recording]):
     """Clips (..., clip_samples) at `sample_rate` to scores (..., classes) on a log scale.
 
     Scores are −log g under SRA, and log probabilities under a pooled covariance. `decide` adds labels.
     An I/Q model takes complex clips, or real ones with a last axis of 2.
     """
 
+    kind = "doppler"
+    segment_name = "clip"
+
     def __init__(
         self,
         classes: Sequence[str],
-        sample_rate: float,
-        clip_samples: int,
-        iq: bool,
+        form: ClipFormat,
         positive: str,
         conditioning: Conditioning,
         recipe: Recipe,
-        threshold: float | None = None,
-        rejects_unknown: bool = True,
+        band_spectrum: BandSpectrum | None = None,
     ) -> None:
-        super().__init__()
-        self.classes, self.positive = list(classes), positive
-        self.sample_rate, self.clip_samples, self.iq = sample_rate, clip_samples, iq
-        self.conditioning, self.recipe = conditioning, recipe
-        self.threshold, self.rejects_unknown = threshold, rejects_unknown
-        self.features: Any
-        self.classifier: Any
-        self.features, self.classifier = recipe.build()
-        self.calibration, self.novelty = Calibration(), Novelty()
+        super().__init__(classes)
+        self.form = form
+        self.sample_rate, self.clip_samples, self.iq = form.sample_rate, form.clip_samples, form.iq
+        self.positive = positive
+        self.conditioning = conditioning
+        self.recipe = recipe
+        self.classifier: Classifier = recipe.build()
+        self.band_spectrum = band_spectrum or BandSpectrum()
+        self.novelty = Novelty()
 
     def settings(self) -> dict[str, Any]:
-        """Plain values from which `from_settings` builds an unfitted twin."""
-        names = ("classes", "sample_rate", "clip_samples", "iq", "positive", "threshold", "rejects_unknown")
-        parts = {"conditioning": asdict(self.conditioning), "recipe": [self.recipe.name, asdict(self.recipe)]}
-        return {name: getattr(self, name) for name in names} | parts
+        return {
+            "classes": self.classes,
+            **asdict(self.form),
+            "positive": self.positive,
+            "conditioning": asdict(self.conditioning),
+            "classifier": self.recipe.name,
+            "recipe": asdict(self.recipe),
+            "band_spectrum": asdict(self.band_spectrum),
+        }
 
     @classmethod
-    def from_settings(cls, conditioning: dict[str, bool], recipe: list[Any], **rest: Any) -> Self:
-        return cls(conditioning=Conditioning(**conditioning), recipe=RECIPES[recipe[0]](**recipe[1]), **rest)
+    def from_settings(cls, settings: dict[str, Any]) -> Self:
+        return cls(
+            settings["classes"],
+            ClipFormat(settings["sample_rate"], settings["clip_samples"], settings["iq"]),
+            settings["positive"],
+            Conditioning(**settings["conditioning"]),
+            RECIPES[settings["classifier"]].from_settings(**settings["recipe"]),
+            BandSpectrum(**settings["band_spectrum"]),
+        )
+
+    @property
+    def calibration(self) -> Calibration:
+        return self.classifier.calibration
+
+    @property
+    def verdict_bias(self) -> Tensor:
+        return self.calibration.verdict_bias
 
     def operate_at(self, miss_rate: float | None = None, false_alarm_rate: float | None = None) -> Self:
         """Label as positive so that this share of its clips is missed, or of the others' is accepted."""
         self.threshold = self.calibration.threshold(miss_rate, false_alarm_rate)
         return self
 
-    def _each_clip(self, function: Callable[[Tensor], Tensor], clips: Tensor) -> Tensor:
+    def operate(self, options: DecisionOptions) -> Self:
+        super().operate(options)
+        if options.miss_rate or options.false_alarm_rate:
+            self.operate_at(options.miss_rate, options.false_alarm_rate)
+        return self
+
+    def segments(self, track: Recording) -> Iterator[Segments]:
+        return ((clips,) for clips in self.form.read(track))
+
+    def segments_per_batch(self) -> int:
+        on_cpu = self.device.type == "cpu"
+        return self.form.clips_in(CORE_NUMBERS * max(2, torch.get_num_threads()) if on_cpu else GPU_NUMBERS)
+
+    def fingerprint(self, track: Recording, first_segments: Segments) -> str | None:
+        return fingerprint(*first_segments)
+
+    def place_of(self, segment: int) -> str:
+        return f"{segment * self.form.seconds:.2f} s"
+
+    def _checked(self, clips: TensorLike) -> Tensor:
+        """`clips` as a tensor (..., clip_samples) of the kind that this model takes."""
+        clips = as_float(clips, self.device)
         if self.iq and not clips.is_complex() and clips.shape[-2:] == (self.clip_samples, 2):
-            clips = torch.view_as_complex(as_float(clips).contiguous())
+            clips = torch.complex(clips[..., 0], clips[..., 1])
         if clips.is_complex() != self.iq:
             wanted, given = ("complex", "real") if self.iq else ("real", "complex")
             raise InputError(f"this model takes {wanted} clips, but was given {given} ones")
         if clips.shape[-1:] != (self.clip_samples,):
             raise InputError(f"expected clips (..., {self.clip_samples}); got {tuple(clips.shape)}")
-        batch = as_float(clips).reshape(-1, self.clip_samples)
+        return clips
+
+    def _in_chunks(self, function: Callable[[Tensor], Result], clips: Tensor) -> Result:
+        batch = clips.reshape(-1, self.clip_samples)
         with full_precision(batch):
-            rows = map_chunks(function, batch, rows=chunk_rows(batch) * (1 if self._conditions else PRODUCT_CHUNKS))
+            return map_chunks(function, batch, rows=chunk_rows(batch) * self.classifier.chunks_at_once)
+
+    def _of_conditioned(self, function: Callable[[Tensor], Tensor], clips: TensorLike) -> Tensor:
+        """A vector (..., size) for each of `clips`: what `function` makes of it once it is conditioned."""
+        clips = self._checked(clips)
+        rows = self._in_chunks(lambda batch: function(self.conditioning(batch)), clips)
         return rows.reshape(*clips.shape[:-1], rows.shape[-1])
 
-    @property
-    def _conditions(self) -> bool:
-        """The paper's transform normalises by itself, so that alone needs no pass of its own."""
-        return isinstance(self.recipe, PooledRecipe) or self.conditioning.roll_off or self.conditioning.centre
-
-    def _conditioned(self, clips: Tensor) -> Tensor:
-        return self.conditioning(clips) if self._conditions else clips
-
-    def score_conditioned(self, conditioned: Tensor) -> Tensor:
-        """Scores of clips (batch, clip_samples) that have been through `conditioning`."""
-        if isinstance(self.recipe, PooledRecipe):
-            return self.calibration(self.classifier(self.features(conditioned)))
-        return self.classifier(conditioned, self.features[0])
-
-    def embed(self, clips: Tensor) -> Tensor:
+    def embed(self, clips: TensorLike) -> Tensor:
         """The features (..., D) that the classifier sees."""
-        return self._each_clip(lambda batch: self.features(self._conditioned(batch)), clips)
+        return self._of_conditioned(self.classifier.features, clips)
 
-    def outlines(self, clips: Tensor) -> Tensor:
+    def band_spectra(self, clips: TensorLike) -> Tensor:
         """What `novelty` sees (..., 1 + bands)."""
-        return self._each_clip(lambda batch: outline(self.conditioning(batch)), clips)
+        return self._of_conditioned(self.band_spectrum, clips)
 
-    def forward(self, clips: Tensor) -> Tensor:
-        return self._each_clip(lambda batch: self.score_conditioned(self._conditioned(batch)), clips)
+    def forward(self, clips: TensorLike) -> Tensor:
+        return self._of_conditioned(self.classifier, clips)
 
-    def _decide(self, clips: Tensor) -> Tensor:
-        conditioned = self._conditioned(clips)
-        scores = self.score_conditioned(conditioned)
-        valid = usable(clips) & scores.isfinite().all(-1)
-        logs = scores if isinstance(self.recipe, PooledRecipe) else self.calibration(scores)
-        ranking = logs
-        if self.threshold is not None:
-            positive = self.classes.index(self.positive)
-            ranking = logs.clone()
-            ranking[:, positive] = torch.where(log_odds(logs, positive) > self.threshold, math.inf, -math.inf)
-        known = valid
-        if self.rejects_unknown:
-            known = valid & ~self.novelty(outline(conditioned if self._conditions else self.conditioning(clips)))
-        numbers = torch.cat([scores, logs.exp()], 1).masked_fill(~valid.unsqueeze(1), math.nan)
-        return torch.cat([numbers, ranking.argmax(1).masked_fill(~known, -1).unsqueeze(1).to(numbers)], 1)
+    def _likeliest(self, log_probabilities: Tensor) -> Tensor:
+        """The label (batch,) of each clip. With a threshold, that alone says whether it is the positive class."""
+        if self.threshold is None:
+            return log_probabilities.argmax(1)
+        positive = self.classes.index(self.positive)
+        detected = log_odds(log_probabilities, positive) > self.threshold
+        ranking = log_probabilities.clone()
+        ranking[:, positive] = torch.where(detected, math.inf, -math.inf)
+        return ranking.argmax(1)
+
+    def _decide(self, clips: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        conditioned = self.conditioning(clips)
+        scores = self.classifier(conditioned)
+        no_signal = ~(usable(clips) & scores.isfinite().all(-1))
+        scores = scores.masked_fill(no_signal.unsqueeze(1), math.nan)
+        log_probabilities = self.classifier.log_probabilities(scores)
+        unknown = no_signal | self.novelty(self.band_spectrum(conditioned)) if self.rejects_unknown else no_signal
+        return scores, log_probabilities.exp(), self._likeliest(log_probabilities).masked_fill(unknown, -1)
 
     @torch.no_grad()
-    def decide(self, clips: Tensor) -> Decisions:
+    def decide(self, clips: TensorLike) -> Decisions:
         """Scores, probabilities and labels of `clips` (..., clip_samples)."""
-        rows, classes = self._each_clip(self._decide, clips), len(self.classes)
-        return Decisions(rows[..., :classes], rows[..., classes:-1], rows[..., -1].long())
+        clips = self._checked(clips)
+        parts = self._in_chunks(self._decide, clips)
+        return Decisions(*(part.reshape(clips.shape[:-1] + part.shape[1:]) for part in parts)).among(self.classes)
 
     def extra_repr(self) -> str:
         return f"{self.classes}, {self.clip_samples} samples at {self.sample_rate:g} Hz"

@@ -16,20 +16,21 @@ LEAST_SHRINKAGE = 1e-4  # features depend on each other, and float32 scatter of 
 SATURATION = 3.0  # standard deviations at which a component levels off, so that outliers stay bounded
 
 
-def _covariance(moments: Moments) -> Tensor:
+def pooled_covariance(moments: Moments) -> Tensor:
+    """Σw (D, D), the within-class covariance of eq. 14."""
     return moments.scatter[0] / moments.counts.sum()
 
 
 def discriminants(
     moments: Moments, nuisance: Tensor, shrinkage: float, sizes: Sequence[int]
 ) -> list[tuple[Tensor, Tensor]]:
-    """Weights (size, classes) and offsets (classes,) of −g/2, less its part that all classes share.
+    """Weights (size, classes) and offsets (classes,) of g in eq. 15, less its part that all classes share.
 
     There is one pair for each of `sizes`, which uses that many leading features. All come from one Cholesky
     factor. `shrinkage` is added to the diagonal of the features' correlation matrix. The rows of `nuisance`
     (rank, D) are ways in which features may vary, although they did not in training.
     """
-    covariance = _covariance(moments)
+    covariance = pooled_covariance(moments)
     covariance.diagonal().mul_(1 + max(shrinkage, LEAST_SHRINKAGE)).add_(SPREAD_FLOOR**2 * max(shrinkage, 1e-3))
     covariance.addmm_(nuisance.T.to(covariance), nuisance.to(covariance))
     factor, centre = torch.linalg.cholesky(covariance), moments.means.mean(0)
@@ -49,7 +50,7 @@ class PooledMahalanobis(Fitted):
     """
 
     seen: Tensor
-    votes: Tensor
+    member_weights: Tensor
     nuisance: Tensor
     centre: Tensor
     weights: Tensor
@@ -57,24 +58,26 @@ class PooledMahalanobis(Fitted):
     separation: Tensor
 
     def __init__(self, shrinkages: Sequence[float], ignores_nuisance: Sequence[bool]) -> None:
-        super().__init__("seen", "votes", "nuisance", "centre", "weights", "offsets", "separation")
+        super().__init__("seen", "member_weights", "nuisance", "centre", "weights", "offsets", "separation")
         self.members = list(zip(shrinkages, ignores_nuisance, strict=True))
 
-    def seat(self, seen: Tensor, votes: Tensor, nuisance: Tensor) -> Self:
-        """Take a mask (members, D) of what each member sees, their `votes` (members,), and `nuisance` (rank, D)."""
-        self.seen, self.votes, self.nuisance = seen, votes, nuisance
+    def set_members(self, seen: Tensor, member_weights: Tensor, nuisance: Tensor) -> Self:
+        """Take a mask (members, D) of what each member sees, their weights (members,), and `nuisance` (rank, D)."""
+        self.seen, self.member_weights, self.nuisance = seen, member_weights, nuisance
         return self
 
     def solve(self, moments: Moments) -> Self:
         """Fit on pooled statistics."""
         self.centre = moments.means.mean(0)  # scoring about it keeps float32 sums small
         self.weights, offsets = moments.means.new_zeros(moments.means.T.shape), torch.zeros_like(moments.counts)
-        for (shrinkage, ignores), seen, vote in zip(self.members, self.seen, self.votes.tolist(), strict=True):
+        for (shrinkage, ignores), seen, share in zip(
+            self.members, self.seen, self.member_weights.tolist(), strict=True
+        ):
             columns = seen.nonzero()[:, 0]
             nuisance = self.nuisance[: None if ignores else 0, columns]
             [(weights, own_offsets)] = discriminants(moments.select(columns), nuisance, shrinkage, [len(columns)])
-            self.weights[columns] += vote * weights
-            offsets += vote * own_offsets
+            self.weights[columns] += share * weights
+            offsets += share * own_offsets
         gain = self._gain(moments)
         self.weights, self.offsets = gain * self.weights, gain * (offsets + self.centre @ self.weights)
         return self
@@ -84,7 +87,7 @@ class PooledMahalanobis(Fitted):
         separation = ((moments.means - self.centre).T * self.weights).sum().view(1).clamp_min(FLOOR)
         if not self.separation.numel():
             self.separation = separation
-        variance = (_covariance(moments) @ self.weights * self.weights).sum().clamp_min(FLOOR)
+        variance = (pooled_covariance(moments) @ self.weights * self.weights).sum().clamp_min(FLOOR)
         gaussian = float(separation / variance)  # any more would claim odds that these classes don't give
         return min(float(self.separation) / float(separation), max(1.0, gaussian))
 

@@ -1,26 +1,16 @@
-"""The two ways from a clip to scores, as plain settings that a checkpoint can hold."""
+"""The settings of each classifier, as plain values that a checkpoint can hold."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from radarid.doppler.bank import Block, bank
+from radarid.doppler.bank import BankConstants, Block
+from radarid.doppler.classifiers import PooledClassifier, SubspaceClassifier
 from radarid.doppler.pooled import PooledMahalanobis, Products
 from radarid.doppler.sra import SRA
 from radarid.doppler.transform import ComplexLogSpectrum
-
-
-class Summaries(nn.Module):
-    """Normalised clips (batch, samples) to their pooled spectra and those features' products (batch, D)."""
-
-    def __init__(self, blocks: tuple[Block, ...], phase_weight: float, components: int) -> None:
-        super().__init__()
-        self.blocks, self.phase_weight, self.products = blocks, phase_weight, Products(components)
-
-    def forward(self, clips: Tensor) -> Tensor:
-        return self.products(torch.cat(bank(clips, self.blocks, self.phase_weight), 1))
 
 
 @dataclass(frozen=True)
@@ -33,24 +23,34 @@ class PooledRecipe:
     components: int
     shrinkages: tuple[float, ...]  # one for each member
     ignores_tilt: tuple[bool, ...]
+    constants: BankConstants = field(default_factory=BankConstants)
 
-    def build(self) -> tuple[nn.Module, PooledMahalanobis]:
-        classifier = PooledMahalanobis(self.shrinkages, self.ignores_tilt)
-        return Summaries(self.blocks, self.phase_weight, self.components), classifier
+    @classmethod
+    def from_settings(cls, constants: dict[str, Any], **rest: Any) -> Self:
+        return cls(constants=BankConstants(**constants), **rest)
+
+    def build(self) -> PooledClassifier:
+        discriminant = PooledMahalanobis(self.shrinkages, self.ignores_tilt)
+        return PooledClassifier(self.blocks, self.phase_weight, self.constants, Products(self.components), discriminant)
+
+    def score_offsets(self) -> Tensor:
+        """What to add to the scores so that those of different classes compare: nothing."""
+        return torch.zeros(1)
 
     def describe(self) -> str:
         windows, poolings = (", ".join(map(str, dict.fromkeys(c))) for c in zip(*self.blocks, strict=True))
-        members, wary = len(self.shrinkages), sum(self.ignores_tilt)
+        members = len(self.shrinkages)
         shrinkage = " to ".join(f"{value:g}" for value in sorted({min(self.shrinkages), max(self.shrinkages)}))
         parts = [
-            "pooled covariance" if members == 1 else f"committee of {members} with a pooled covariance",
+            "pooled covariance" if members == 1 else f"ensemble of {members} models with a pooled covariance",
             f"windows {windows}",
             poolings,
             f"products of {self.components} components",
             f"shrinkage {shrinkage}",
         ]
-        if wary:
-            parts.append("ignores spectral tilt" if wary == members else f"spectral tilt is ignored by {wary}")
+        if allowing := sum(self.ignores_tilt):
+            subject = "it allows" if allowing == members else f"{allowing} of the {members} models allow"
+            parts.append(f"{subject} for another receiver's frequency response")
         return "; ".join(parts)
 
 
@@ -64,9 +64,19 @@ class SubspaceRecipe:
     phase_weight: float
     dims: tuple[int, ...]
 
-    def build(self) -> tuple[nn.Module, SRA]:
-        transform = ComplexLogSpectrum(self.window, bins=self.bins, phase_weight=self.phase_weight)
-        return nn.Sequential(transform, nn.Flatten()), SRA(self.dims)
+    @classmethod
+    def from_settings(cls, **settings: Any) -> Self:
+        return cls(**settings)
+
+    def transform(self, regularise: bool = True) -> ComplexLogSpectrum:
+        return ComplexLogSpectrum(self.window, None, self.bins, self.phase_weight, regularise)
+
+    def build(self) -> SubspaceClassifier:
+        return SubspaceClassifier(self.transform(), SRA(self.dims))
+
+    def score_offsets(self) -> Tensor:
+        """What to add (classes,) to the scores, since a distance grows with its subspace, which is no evidence."""
+        return torch.tensor(self.dims).log()
 
     def describe(self) -> str:
         return (

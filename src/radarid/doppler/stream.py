@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from radarid.backend.tensors import TensorLike, as_array
 from radarid.doppler.model import Decisions, DopplerModel
 from radarid.errors import InputError
 from radarid.signal.clips import Clipper
@@ -28,11 +29,11 @@ class Stream:
         return self.clipper.emitted * self.model.clip_samples / self.model.sample_rate
 
     def _decide(self, clips: Tensor) -> Decisions:
-        return self.model.decide(clips.to(self.model.calibration.scale.device))
+        return self.model.decide(clips.to(self.model.device))
 
-    def push(self, samples: Tensor | np.ndarray, last: bool = False) -> Decisions:
+    def push(self, samples: TensorLike, last: bool = False) -> Decisions:
         """Decisions on the clips that `samples` (count,) complete, which may be none."""
-        chunk = samples.numpy(force=True) if isinstance(samples, Tensor) else np.asarray(samples)
+        chunk = as_array(samples)
         if chunk.ndim != 1 or np.iscomplexobj(chunk) != self.model.iq:
             wanted = "complex" if self.model.iq else "real"
             raise InputError(f"expected a vector of {wanted} samples; got {chunk.dtype} {chunk.shape}")

@@ -1,5 +1,6 @@
 """Every target's frames, decomposed ahead of time and indexed by aspect."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ MAX_PROFILES = 256  # in one library frame. More are thinned evenly, since they 
 class Entries(NamedTuple):
     """The decomposed frames of one target."""
 
-    aspects: Tensor  # (entries, 2): azimuth and elevation in degrees; an unknown elevation is NaN
+    aspects: Tensor  # (entries, 2): azimuth and elevation in degrees; an unknown angle is NaN
     values: Tensor  # (entries, rank)
     vectors: Tensor  # (entries, rank, bins)
 
@@ -25,7 +26,11 @@ class Entries(NamedTuple):
 def overlapping_frames(
     azimuth_deg: Tensor, elevation_deg: Tensor, width_deg: float, step_deg: float
 ) -> Iterator[Tensor]:
-    """The indices of the profiles in each library frame: `width_deg` wide, and one every `step_deg`."""
+    """The indices of the profiles in each library frame: `width_deg` wide, and one every `step_deg`.
+
+    A profile with no azimuth has no neighbours, and is a frame by itself.
+    """
+    yield from azimuth_deg.isnan().nonzero()
     rings = (elevation_deg / (2 * step_deg)).round().nan_to_num(1e9)
     for ring in rings.unique():
         members = (rings == ring).nonzero()[:, 0]
@@ -80,6 +85,14 @@ class Library(Fitted):
         self.vectors = torch.cat([pad(t.vectors, (0, 0, 0, rank - t.values.shape[1])) for t in targets])
         numbers = torch.arange(len(self.aspects), device=self.aspects.device)
         self.slots = pad_sequence(list(numbers.split([len(t.aspects) for t in targets])), True, -1)
+
+    def most_within(self, reach_deg: float, step_deg: float) -> int:
+        """A bound on the number of one target's entries within `reach_deg` of any aspect."""
+        if self.aspects[:, 0].isnan().any():
+            return self.slots.shape[1]
+        rings = max(len((t.aspects[:, 1] / (2 * step_deg)).round().nan_to_num().unique()) for t in self.targets())
+        around = 2 * reach_deg / step_deg + 6  # the frames at a sweep's end crowd together
+        return min(self.slots.shape[1], rings * math.ceil(around))
 
     def separation(self, aspects: Tensor, slots: Tensor, reach_deg: float) -> Tensor:
         """Degrees (batch, targets, entries) from `aspects` (batch, 2) to `slots`; infinite beyond reach.

@@ -14,13 +14,10 @@ from radarid.backend.tensors import TensorLike, as_float, as_tensor, full_precis
 from radarid.errors import InputError
 from radarid.hrrp import subspace
 from radarid.hrrp.profiles import unit_energy
+from radarid.ranges import NOT_NEGATIVE, Range, check_ranges, one_of
 
+ENERGY = Range(lambda energy: 0 < energy <= 1, "above 0 and at most 1")
 CHUNK_VALUES = 1_050_000  # of frames, for one CPU core at a time
-
-
-def check_metric(metric: str, energy: float) -> None:
-    if metric not in subspace.METRICS or not 0 < energy <= 1:
-        raise InputError(f"metric must be f1 or f2, and energy above 0 and at most 1; got {metric!r}, {energy}")
 
 
 def margin(costs: TensorLike) -> Tensor:
@@ -42,10 +39,8 @@ class SubspaceMatcher(Fitted):
 
     def __init__(self, metric: str = "f2", energy: float = 0.85, max_shift: int = 0) -> None:
         super().__init__("vectors", "values")
-        check_metric(metric, energy)
-        if max_shift < 0:
-            raise InputError(f"max_shift can't be negative; got {max_shift}")
         self.metric, self.energy, self.max_shift = metric, energy, max_shift
+        check_ranges(self, "", metric=one_of(subspace.METRICS), energy=ENERGY, max_shift=NOT_NEGATIVE)
 
     @torch.no_grad()
     def fit(self, library: TensorLike) -> Self:

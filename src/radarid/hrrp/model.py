@@ -1,30 +1,35 @@
 """A whole range-profile recogniser as one torch module."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import pad
 
 from radarid.backend.chunks import is_traced, map_chunks
 from radarid.backend.projections import working_values
-from radarid.backend.tensors import as_float, full_precision
+from radarid.backend.tensors import TensorLike, as_float, full_precision
+from radarid.decision.labels import Decided
+from radarid.decision.options import DecisionOptions
+from radarid.decision.recogniser import Recogniser, Segments
 from radarid.errors import InputError
 from radarid.hrrp import search, subspace
 from radarid.hrrp.geometry import mean_azimuth
 from radarid.hrrp.library import Entries, Library, decompose_target, overlapping_frames
-from radarid.hrrp.matcher import check_metric, margin
-from radarid.hrrp.profiles import align, resample, unit_energy
+from radarid.hrrp.matcher import ENERGY, margin
+from radarid.hrrp.profiles import align, unit_energy
+from radarid.hrrp.search import SearchConstants
+from radarid.hrrp.trajectory import Profiles, RangeGrid, stacked
+from radarid.ranges import NOT_NEGATIVE, check_ranges, one_of
 
 FRAME_DEG = 2.5  # the paper's
-SHORTLIST = 8  # of each target's aspects, by their leading vectors, go on to the full cost
+FRAMES_PER_BATCH = 256
 PROBES = 200  # library frames that set the limit for unknown
 SLACK = 1.2
-CLEAR_LEAD = 0.9  # a winner with under this share of the runner-up's cost is never unknown
 KNOWN, NO_SIGNAL, NOT_COVERED, UNLIKE = range(4)
 
 
@@ -37,71 +42,133 @@ class Matching:
     energy: float = 0.85
     search_deg: float = 5.0
 
+    def __post_init__(self) -> None:
+        check_ranges(self, "match.", method=one_of(["search", "paper"]), metric=one_of(subspace.METRICS))
+        check_ranges(self, "match.", energy=ENERGY, search_deg=NOT_NEGATIVE)
 
-class Matches(NamedTuple):
-    """What a model made of some frames. A cost is infinite where a target has no entry near the aspect."""
 
+class _MatchTensors(NamedTuple):
     costs: Tensor  # (..., classes), in radians
     margins: Tensor  # (...,): from the lowest cost to the next
     labels: Tensor  # (...,): an index into the classes, or −1 for unknown
     reasons: Tensor  # (...,): KNOWN, NO_SIGNAL, NOT_COVERED or UNLIKE
 
-    def split(self, counts: list[int]) -> list["Matches"]:
-        """Runs of `counts` frames."""
-        return [Matches(*parts) for parts in zip(*(part.split(counts) for part in self), strict=True)]
+
+class Matches(_MatchTensors, Decided):
+    """The costs, margins, labels and reasons of some frames. A cost is infinite where a target lacks the aspect.
+
+    The attribute `names` gives each label's class name.
+    """
+
+    @property
+    def scores(self) -> Tensor:
+        return -self.costs.log()
+
+    @property
+    def likelihoods(self) -> Tensor:
+        """The best cost over each target's own, so that frames at aspects that it lacks neither help nor hurt it."""
+        return (self.costs.amin(-1, keepdim=True) / self.costs).masked_fill(self.costs.isinf(), math.nan)
 
 
-class ProfileModel(nn.Module):
+class ProfileModel(Recogniser[Profiles]):
     """Frames (..., profiles, bins) at azimuths (..., profiles) to scores (..., classes): −log cost.
 
     Without azimuths, or with NaN for them, every aspect is tried. Rows of zeros are padding.
+    The library's own frames are `width_deg` wide, and start every `step_deg`.
     """
+
+    kind = "hrrp"
+    segment_name = "frame"
 
     def __init__(
         self,
         classes: Sequence[str],
-        bins: int,
-        range_step_m: float | None,
+        grid: RangeGrid,
         frame_deg: float,
         matching: Matching,
-        threshold: float | None = None,
-        rejects_unknown: bool = True,
-        most_nearby: int = 0,
         simulated: bool = False,
+        width_deg: float | None = None,
+        step_deg: float | None = None,
+        constants: SearchConstants | None = None,
     ) -> None:
-        super().__init__()
-        check_metric(matching.metric, matching.energy)
-        if matching.method not in ("search", "paper"):
-            raise InputError(f"the method must be search or paper; got {matching.method!r}")
-        self.classes, self.bins, self.range_step_m = list(classes), bins, range_step_m
-        self.frame_deg, self.matching, self.searches = frame_deg, matching, matching.method == "search"
-        self.threshold, self.rejects_unknown, self.most_nearby = threshold, rejects_unknown, most_nearby
+        super().__init__(classes)
+        self.grid = grid
+        self.bins, self.range_step_m = grid.bins, grid.range_step_m
+        self.frame_deg = frame_deg
+        self.matching = matching
+        self.searches = matching.method == "search"
         self.simulated = simulated
-        self.step_deg = frame_deg / (2 if self.searches else 5)
+        self.width_deg = width_deg or frame_deg * (1.5 if self.searches else 1)
+        self.step_deg = step_deg or frame_deg / (2 if self.searches else 5)
+        self.constants = constants or SearchConstants()
         self.reach_deg = max(matching.search_deg + self.step_deg / 2, frame_deg / 2)
         self.library = Library()
+        self.most_nearby = 0
+        self.register_load_state_dict_post_hook(ProfileModel._count_nearby)
+
+    def _count_nearby(self, *_: object) -> None:
+        if self.library.slots.numel():
+            self.most_nearby = self.library.most_within(self.reach_deg, self.step_deg)
 
     def settings(self) -> dict[str, Any]:
-        """Plain values from which `from_settings` builds an empty twin."""
-        names = "classes bins range_step_m frame_deg threshold rejects_unknown most_nearby simulated"
-        return {name: getattr(self, name) for name in names.split()} | {"matching": asdict(self.matching)}
+        return {
+            "classes": self.classes,
+            **asdict(self.grid),
+            "frame_deg": self.frame_deg,
+            "matching": asdict(self.matching),
+            "simulated": self.simulated,
+            "width_deg": self.width_deg,
+            "step_deg": self.step_deg,
+            "constants": asdict(self.constants),
+        }
 
     @classmethod
-    def from_settings(cls, matching: dict[str, Any], **rest: Any) -> Self:
-        return cls(matching=Matching(**matching), **rest)
+    def from_settings(cls, settings: dict[str, Any]) -> Self:
+        return cls(
+            settings["classes"],
+            RangeGrid(settings["bins"], settings["range_step_m"]),
+            settings["frame_deg"],
+            Matching(**settings["matching"]),
+            settings["simulated"],
+            settings["width_deg"],
+            settings["step_deg"],
+            SearchConstants(**settings["constants"]),
+        )
 
-    def on_grid(self, profiles: Tensor, range_step_m: float | None = None) -> Tensor:
+    def operate(self, options: DecisionOptions) -> Self:
+        super().operate(options)
+        self.threshold = options.max_cost or self.threshold
+        return self
+
+    def check_aspects(self, track: Profiles) -> None:
+        """Refuse a `track` that lacks the angles which this model needs."""
+        if not track.has_azimuth and not self.searches:
+            raise InputError(f"{track.source}: has no azimuth_deg, which the paper's method needs")
+
+    def frames(self, track: Profiles) -> list[Profiles]:
+        """The frames of `track`, on this model's range grid."""
+        self.check_aspects(track)
+        return track.on_grid(self.grid).frames(self.frame_deg)
+
+    def segments(self, track: Profiles) -> Iterator[Segments]:
+        return (stacked(list(same)) for _, same in groupby(self.frames(track), lambda frame: len(frame.profiles)))
+
+    def segments_per_batch(self) -> int:
+        return FRAMES_PER_BATCH
+
+    def fingerprint(self, track: Profiles, first_segments: Segments) -> str:
+        return track.fingerprint()
+
+    def place_of(self, segment: int) -> str:
+        return f"frame {segment}"
+
+    def on_grid(self, profiles: TensorLike, range_step_m: float | None = None) -> Tensor:
         """`profiles` (..., any bins) as magnitudes on this model's range grid."""
-        profiles = as_float(profiles.abs() if profiles.is_complex() else profiles)
-        bins, own_m = profiles.shape[-1], self.range_step_m
-        if range_step_m and own_m and (bins != self.bins or not math.isclose(range_step_m, own_m, rel_tol=1e-4)):
-            return resample(profiles, range_step_m, own_m, self.bins)
-        if bins != self.bins:
-            raise InputError(
-                f"has {bins} range bins where the library has {self.bins}. "
-                "To resample, both need a range_step_m. Profiles are rows, and range bins are columns"
-            )
-        return profiles
+        profiles = as_float(profiles, self.device)
+        return self.grid.resampled(profiles.abs() if profiles.is_complex() else profiles, range_step_m)
+
+    def _signature(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        return search.signature(frames, self.simulated, self.constants)
 
     def _published_bases(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """The paper aligns what was measured, and leaves simulated profiles where they are."""
@@ -111,9 +178,8 @@ class ProfileModel(nn.Module):
     def decompose(self, profiles: Tensor, azimuth_deg: Tensor, elevation_deg: Tensor | None = None) -> Entries:
         """One target's entries, from `profiles` (count, bins) at aspects (count,)."""
         elevation_deg = torch.full_like(azimuth_deg, math.nan) if elevation_deg is None else elevation_deg
-        width_deg = self.frame_deg * (1.5 if self.searches else 1)
-        frames = list(overlapping_frames(azimuth_deg, elevation_deg, width_deg, self.step_deg))
-        decompose = partial(search.signature, simulated=self.simulated) if self.searches else self._published_bases
+        frames = list(overlapping_frames(azimuth_deg, elevation_deg, self.width_deg, self.step_deg))
+        decompose = self._signature if self.searches else self._published_bases
         return decompose_target(self.on_grid(profiles).float(), azimuth_deg, elevation_deg, frames, decompose)
 
     @torch.no_grad()
@@ -122,14 +188,12 @@ class ProfileModel(nn.Module):
         merged = dict(zip(self.classes, self.library.targets(), strict=False)) | dict(targets)
         self.classes = list(merged)
         self.library.hold(list(merged.values()))
-        rings = max(len((e.aspects[:, 1] / (2 * self.step_deg)).round().nan_to_num().unique()) for e in merged.values())
-        around = 2 * self.reach_deg / self.step_deg + 6  # the frames at a sweep's end crowd together
-        self.most_nearby = min(self.library.slots.shape[1], rings * math.ceil(around))
+        self._count_nearby()
         if self.searches and self.threshold is None:
-            self.threshold = self._impostor_cost()
+            self.threshold = self._wrong_target_cost()
         return self
 
-    def _impostor_cost(self) -> float | None:
+    def _wrong_target_cost(self) -> float | None:
         """The cost above which a frame may be unknown, from how library frames match wrong targets.
 
         A measured library shows how close a match can be, so its nearest wrong target sets the limit. A
@@ -153,12 +217,13 @@ class ProfileModel(nn.Module):
 
     def _searched(self, shares: Tensor, rows: Tensor, aspects: Tensor, nearby: int) -> Tensor:
         library, parts = self.library, []
-        per_target = self.bins * (nearby + SHORTLIST * search.RANK) * (1 if is_traced() else len(rows))
+        shortlist = self.constants.shortlist
+        per_target = self.bins * (nearby + shortlist * self.constants.rank) * (1 if is_traced() else len(rows))
         for slots in library.slots.split(max(1, working_values(rows.device) // per_target)):
             gaps, places = library.separation(aspects, slots, self.reach_deg).topk(nearby, largest=False)
             entries = slots.expand(places.shape[0], -1, -1).gather(-1, places)
             heights, lags = search.register(rows[:, 0].detach(), library.vectors[:, 0][entries].to(rows))
-            heights, places = heights.masked_fill(gaps.isinf(), -math.inf).topk(min(SHORTLIST, nearby))
+            heights, places = heights.masked_fill(gaps.isinf(), -math.inf).topk(min(shortlist, nearby))
             candidates = library.vectors[entries.gather(-1, places)].to(rows)
             terms = search.cost_terms(shares, rows, candidates, lags.gather(-1, places))
             terms = terms.masked_fill(heights.isinf().unsqueeze(-1), math.inf)
@@ -178,10 +243,11 @@ class ProfileModel(nn.Module):
         return pad(terms, (0, weights.shape[-1] - rank)).masked_fill(gaps.isinf().unsqueeze(-1), math.inf)
 
     def curves(
-        self, profiles: Tensor, azimuth_deg: Tensor | None = None, elevation_deg: Tensor | None = None
+        self, profiles: TensorLike, azimuth_deg: TensorLike | None = None, elevation_deg: TensorLike | None = None
     ) -> Tensor:
         """Cumulative costs (..., classes, rank). They are NaN for a frame that is blank or not finite."""
         self.library.require(self.library.vectors)
+        profiles = as_float(profiles, self.device)
         if profiles.ndim < 2 or not profiles.shape[-2]:
             raise InputError(f"expected frames (..., profiles, {self.bins}); got {tuple(profiles.shape)}")
         frames = self.on_grid(profiles).reshape(-1, profiles.shape[-2], self.bins)
@@ -196,7 +262,7 @@ class ProfileModel(nn.Module):
             frames = frames.masked_fill(~valid[:, None, None], 0)
             if self.searches:
                 nearby = self.library.slots.shape[1] if blind else self.most_nearby
-                found = self._searched(*search.signature(frames, self.simulated), aspects, nearby)
+                found = self._searched(*self._signature(frames), aspects, nearby)
             else:
                 found = self._as_published(frames, aspects)
             return found.cumsum(-1).masked_fill(~valid[:, None, None], math.nan)
@@ -206,10 +272,10 @@ class ProfileModel(nn.Module):
         return found.reshape(*profiles.shape[:-2], *found.shape[1:])
 
     @staticmethod
-    def _per_profile(angle_deg: Tensor | None, profiles: Tensor) -> Tensor:
-        angle_deg = (
-            torch.full((), math.nan, device=profiles.device) if angle_deg is None else torch.as_tensor(angle_deg)
-        )
+    def _per_profile(angle_deg: TensorLike | None, profiles: Tensor) -> Tensor:
+        if angle_deg is None:
+            angle_deg = torch.full((), math.nan, device=profiles.device)
+        angle_deg = as_float(angle_deg, profiles.device)
         if angle_deg.ndim and angle_deg.shape[-1] not in (1, profiles.shape[-2]):
             raise InputError(
                 f"expected an angle for each of {profiles.shape[-2]} profiles; got {tuple(angle_deg.shape)}"
@@ -217,23 +283,23 @@ class ProfileModel(nn.Module):
         return angle_deg.expand(profiles.shape[:-1]).reshape(-1, profiles.shape[-2])
 
     def forward(
-        self, profiles: Tensor, azimuth_deg: Tensor | None = None, elevation_deg: Tensor | None = None
+        self, profiles: TensorLike, azimuth_deg: TensorLike | None = None, elevation_deg: TensorLike | None = None
     ) -> Tensor:
         return -self.curves(profiles, azimuth_deg, elevation_deg)[..., -1].log()
 
     @torch.no_grad()
     def decide(
-        self, profiles: Tensor, azimuth_deg: Tensor | None = None, elevation_deg: Tensor | None = None
+        self, profiles: TensorLike, azimuth_deg: TensorLike | None = None, elevation_deg: TensorLike | None = None
     ) -> Matches:
         """Costs, labels and the reasons for unknown."""
         costs = self.curves(profiles, azimuth_deg, elevation_deg)[..., -1]
         (best, labels), lead = costs.min(-1), margin(costs)
         reasons = torch.zeros_like(labels)
         if self.rejects_unknown and self.threshold is not None:
-            leads_clearly = lead.isfinite() & (best < CLEAR_LEAD * (best + lead))
+            leads_clearly = lead.isfinite() & (best < self.constants.clear_lead * (best + lead))
             reasons = reasons.masked_fill((best > self.threshold) & ~leads_clearly, UNLIKE)
         reasons = reasons.masked_fill(best.isinf(), NOT_COVERED).masked_fill(best.isnan(), NO_SIGNAL)
-        return Matches(costs, lead, labels.masked_fill(reasons != KNOWN, -1), reasons)
+        return Matches(costs, lead, labels.masked_fill(reasons != KNOWN, -1), reasons).among(self.classes)
 
     def extra_repr(self) -> str:
         return f"{self.classes}, {self.bins} bins, frames of {self.frame_deg:g}°, {self.matching}"

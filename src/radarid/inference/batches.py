@@ -1,62 +1,83 @@
-"""Stream any number of recordings through a Doppler model, in full batches and in bounded memory."""
+"""Stream any number of tracks through a model, in full batches and in bounded memory."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 from typing import NamedTuple, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from radarid.doppler.model import Decisions, DopplerModel
-from radarid.errors import InputError
-from radarid.io.clips import form_of
-from radarid.io.recording import Recording
+from radarid.decision.labels import Decided
+from radarid.decision.recogniser import Recogniser, Segments
+from radarid.signal.tracks import Track, TrackT
 
 T = TypeVar("T")
-CORE_NUMBERS, GPU_NUMBERS = 1 << 20, 1 << 24  # in a batch: for each core of a CPU, and for a GPU
+Cut = Callable[[TrackT], Iterable[Segments]]
 
 
-class Piece(NamedTuple):
-    """The decisions on a run of clips from one recording, or why there will be no more of them."""
+class Run(NamedTuple):
+    """Some consecutive clips or frames of one track."""
 
-    source: int  # the recording's place in the list
-    first: int  # the first clip's place in the recording
-    scores: np.ndarray
-    probabilities: np.ndarray
-    labels: np.ndarray
-    error: InputError | None = None
+    track: Track
+    first: int  # the place of the first in its track
+    segments: Segments
 
-
-Run = tuple[int, int, int, InputError | None]  # a source, its first clip, how many, and any error
+    @property
+    def size(self) -> int:
+        return self.segments[0].shape[0]
 
 
-def _batches(
-    model: DopplerModel, sources: Iterable[Callable[[], Recording]], size: int, pin: bool
-) -> Iterator[tuple[Tensor, list[Run]]]:
-    form = form_of(model)
-
-    def empty() -> tuple[Tensor, np.ndarray, list[Run], int]:
-        batch = torch.empty(size, model.clip_samples, dtype=form.dtype, pin_memory=pin)
-        return batch, batch.numpy(), [], 0
-
-    batch, rows, runs, held = empty()
-    for source, open_source in enumerate(sources):
+def batches_of(tracks: Iterable[TrackT], cut: Cut[TrackT], size: int) -> Iterator[list[Run]]:
+    """The segments that `cut` makes of `tracks`, in batches of `size` that span tracks. The last may be smaller."""
+    batch: list[Run] = []
+    held = 0
+    for track in tracks:
         first = 0
-        try:
-            for block in form.read(open_source()):
-                clips = block.numpy()
-                while count := min(len(clips), size - held):
-                    rows[held : held + count], clips = clips[:count], clips[count:]
-                    runs.append((source, first, count, None))
-                    first, held = first + count, held + count
-                    if held == size:
-                        yield batch, runs
-                        batch, rows, runs, held = empty()
-        except InputError as error:
-            runs.append((source, first, 0, error))
-    if runs:
-        yield batch[:held], runs
+        for segments in cut(track):
+            while count := min(segments[0].shape[0], size - held):
+                batch.append(Run(track, first, tuple(part[:count] for part in segments)))
+                segments = tuple(part[count:] for part in segments)
+                first += count
+                held += count
+                if held == size:
+                    yield batch
+                    batch, held = [], 0
+    if batch:
+        yield batch
+
+
+def joined_runs(runs: list[Run], pin: bool = False) -> Segments:
+    """The segments of `runs`, which have one shape, end to end. Pinned memory goes to a GPU without waiting."""
+    total = sum(run.size for run in runs)
+
+    def join(parts: tuple[Tensor, ...]) -> Tensor:
+        return torch.cat(parts, out=torch.empty(total, *parts[0].shape[1:], dtype=parts[0].dtype, pin_memory=pin))
+
+    return tuple(map(join, zip(*(run.segments for run in runs), strict=True)))
+
+
+class _Batch:
+    """Runs, joined into one input for each shape among them. Frames differ in their number of profiles."""
+
+    def __init__(self, runs: list[Run], pin: bool) -> None:
+        self.runs = runs
+        by_shape: dict[torch.Size, list[int]] = {}
+        for index, run in enumerate(runs):
+            by_shape.setdefault(run.segments[0].shape[1:], []).append(index)
+        self.members = list(by_shape.values())
+        self.inputs = [joined_runs([runs[index] for index in members], pin) for members in self.members]
+
+    def decide(self, model: Recogniser) -> list[Decided]:
+        """The decisions on each input. A GPU is still at work on them when this returns."""
+        return [model.decide(*(part.to(model.device, non_blocking=True) for part in parts)) for parts in self.inputs]
+
+    def by_run(self, decided: list[Decided]) -> list[tuple[Run, Decided]]:
+        """Each run, with its share of what `decide` gave."""
+        shares: dict[int, Decided] = {}
+        for members, decisions in zip(self.members, decided, strict=True):
+            shares.update(zip(members, decisions.split([self.runs[index].size for index in members]), strict=True))
+        return [(run, shares[index]) for index, run in enumerate(self.runs)]
 
 
 def _one_ahead(items: Iterator[T]) -> Iterator[T]:
@@ -68,29 +89,24 @@ def _one_ahead(items: Iterator[T]) -> Iterator[T]:
             yield item
 
 
-def _pieces(decisions: Decisions, runs: list[Run]) -> Iterator[Piece]:
-    (scores, probabilities, labels), start = (part.numpy(force=True) for part in decisions), 0
-    for source, first, count, error in runs:
-        rows = slice(start, start := start + count)
-        yield Piece(source, first, scores[rows], probabilities[rows], labels[rows], error)
+def _decided_runs(model: Recogniser, batches: Iterator[list[Run]]) -> Iterator[tuple[Run, Decided]]:
+    joined = (_Batch(runs, pin=model.device.type == "cuda") for runs in batches)
+    if model.device.type == "cpu":  # the model has every core already
+        for batch in joined:
+            yield from batch.by_run(batch.decide(model))
+        return
+    # While the GPU works on one batch, the next is read and the one before is handed on.
+    earlier: list[tuple[Run, Decided]] = []
+    for batch in _one_ahead(joined):
+        decided = batch.decide(model)
+        yield from earlier
+        earlier = batch.by_run(decided)
+    yield from earlier
 
 
 def classify(
-    model: DopplerModel, sources: Iterable[Callable[[], Recording]], batch_size: int | None = None
-) -> Iterator[Piece]:
-    """Decisions on each of `sources`, in order. A source that fails gives a piece with its error."""
-    device = model.calibration.scale.device
-    numbers = GPU_NUMBERS if device.type == "cuda" else CORE_NUMBERS * max(2, torch.get_num_threads())
-    size = batch_size or form_of(model).clips_in(numbers)
-    batches = _batches(model, sources, size, pin=device.type == "cuda")
-    if device.type == "cpu":  # the model has every core already
-        for clips, runs in batches:
-            yield from _pieces(model.decide(clips), runs)
-        return
-    # While the GPU works on one batch, the next is read and the one before is handed on.
-    earlier: list[Piece] = []
-    for clips, runs in _one_ahead(batches):
-        decisions = model.decide(clips.to(device, non_blocking=True))
-        yield from earlier
-        earlier = list(_pieces(decisions, runs))
-    yield from earlier
+    model: Recogniser[TrackT], tracks: Iterable[TrackT], batch_size: int | None = None, cut: Cut[TrackT] | None = None
+) -> Iterator[tuple[Track, Iterator[tuple[Run, Decided]]]]:
+    """Each of `tracks` in order, with its runs and their decisions. `cut` stands in for `model.segments`."""
+    batches = batches_of(tracks, cut or model.segments, batch_size or model.segments_per_batch())
+    return groupby(_decided_runs(model, batches), lambda pair: pair[0].track)

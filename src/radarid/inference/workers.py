@@ -54,8 +54,11 @@ def over_files(work: Callable[[Sequence[Path]], Iterator[T]], files: Sequence[Pa
     """`work(files)`, in order. Many small files are done in groups, on every core."""
     global _work
     cores, sizes = torch.get_num_threads(), list(map(_size, files))
-    many_small = max(sizes) <= SMALL_BYTES and (len(files) >= LEAST_FILES or sum(sizes) > 2 * cores * GROUP_BYTES)
-    if not (on_cpu and many_small and cores > 1 and sys.platform == "linux"):  # only there is forking safe
+    many_small = max(sizes, default=0) <= SMALL_BYTES and (
+        len(files) >= LEAST_FILES or sum(sizes) > 2 * cores * GROUP_BYTES
+    )
+    may_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon  # elsewhere it is not safe
+    if not (on_cpu and many_small and cores > 1 and may_fork):
         yield from work(files)
         return
     _work = work

@@ -1,36 +1,47 @@
 """Models on disk: tensors and plain values only, so loading one never runs code from it."""
 
 import zipfile
-from dataclasses import dataclass, field
-from importlib import import_module
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from radarid.errors import InputError, blame
+from radarid.decision.recogniser import FitRecord, Recogniser
+from radarid.doppler.model import DopplerModel
+from radarid.errors import InputError, error_context
+from radarid.hrrp.model import ProfileModel
+from radarid.io.migrations import MIGRATIONS, Stored
 
-FORMAT_VERSION = 1
-_MODELS = {"DopplerModel": "radarid.doppler.model", "ProfileModel": "radarid.hrrp.model"}
+FORMAT_VERSION = 2
+MODELS: dict[str, type[Recogniser]] = {DopplerModel.kind: DopplerModel, ProfileModel.kind: ProfileModel}
+DAMAGED = "the checkpoint is damaged, or was not written by radarid"
 
 
-@dataclass
-class Checkpoint:
-    """A model, and what else its run passes on."""
+def to_stored(model: Recogniser) -> Stored:
+    """All of `model`, as tensors on the CPU and plain values."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "recogniser": model.kind,
+        "settings": model.settings(),
+        "state": {name: tensor.cpu() for name, tensor in model.state_dict().items()},
+        **vars(model.record),
+    }
 
-    model: Any
-    reading: dict[str, Any] = field(default_factory=dict)  # the `data` keys that say how to read files
-    statistics: dict[str, torch.Tensor] | None = None  # what further recordings can be added to
-    fingerprints: dict[str, str] = field(default_factory=dict)  # of the training files, to their names
-    summary: dict[str, Any] = field(default_factory=dict)  # what was chosen, for reports
 
-    def write(self, path: Path) -> None:
-        """Save at `path`. Use `atomic.staged` for a path that others may be reading."""
-        extras = {name: value for name, value in vars(self).items() if name != "model"}
-        header = {"format_version": FORMAT_VERSION, "model": type(self.model).__name__}
-        state = {name: tensor.cpu() for name, tensor in self.model.state_dict().items()}
-        with path.open("wb") as file:
-            torch.save(header | {"settings": self.model.settings(), "state": state} | extras, file)
+def from_stored(stored: Stored) -> Recogniser:
+    """Undo `to_stored`, as this or any earlier release did it."""
+    for version in range(stored["format_version"], FORMAT_VERSION):
+        stored = MIGRATIONS[version](stored)
+    model = MODELS[stored["recogniser"]].from_settings(stored["settings"])
+    model.load_state_dict(stored["state"])
+    model.record = FitRecord(**{part.name: stored[part.name] for part in fields(FitRecord)})
+    return model.eval()
+
+
+def write_checkpoint(model: Recogniser, path: Path) -> None:
+    """Save `model` at `path`. Use `atomic.staged` for a path that others may be reading."""
+    with path.open("wb") as file:
+        torch.save(to_stored(model), file)
 
 
 def checkpoint_file(path: Path) -> Path:
@@ -38,24 +49,35 @@ def checkpoint_file(path: Path) -> Path:
     return path / "model.ckpt" if path.is_dir() else path
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
-    """The checkpoint at `path`, or in the run folder `path`, with its model on the CPU."""
+def _read_stored(path: Path) -> tuple[Stored, int]:
+    """The contents of the checkpoint at `path`, and their format version."""
+    if not path.is_file():
+        raise InputError("no such checkpoint")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():  # torch doesn't check the sums, and would load altered weights
+                raise zipfile.BadZipFile
+        stored = torch.load(path, map_location="cpu", weights_only=True)
+        return stored, int(stored["format_version"])
+    except PermissionError:
+        raise
+    except Exception as error:
+        raise InputError(DAMAGED) from error
+
+
+def read_checkpoint(path: Path) -> Recogniser:
+    """The model at `path`, or in the run folder `path`, on the CPU."""
     path = checkpoint_file(path)
-    with blame(path):
-        if not path.is_file():
-            raise InputError("no such checkpoint")
+    with error_context(path):
+        stored, version = _read_stored(path)
+        if version > FORMAT_VERSION:
+            raise InputError(f"has format version {version}, which needs a newer radarid")
         try:
-            with zipfile.ZipFile(path) as archive:
-                if archive.testzip():  # torch doesn't check the sums, and would load altered weights
-                    raise zipfile.BadZipFile
-            stored = torch.load(path, map_location="cpu", weights_only=True)
-            if (version := stored.pop("format_version")) > FORMAT_VERSION:
-                raise InputError(f"has format version {version}, which needs a newer radarid")
-            kind = stored.pop("model")
-            model = getattr(import_module(_MODELS[kind]), kind).from_settings(**stored.pop("settings"))
-            model.load_state_dict(stored.pop("state"))
-            return Checkpoint(model.eval(), **stored)
-        except (InputError, PermissionError):
-            raise
+            return from_stored(stored)
         except Exception as error:
-            raise InputError("the checkpoint is damaged, or was not written by radarid") from error
+            if version not in MIGRATIONS:
+                raise InputError(DAMAGED) from error
+            raise InputError(
+                f"the file is intact, but its migration from format {version} to {FORMAT_VERSION} failed: {error!r}. "
+                "Keep the file, and report this as a fault in radarid"
+            ) from error

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from radarid.constants import UNKNOWN
 from radarid.errors import InputError
 from radarid.io.formats import format_of
 
@@ -72,11 +71,3 @@ def labelled_files(root: Path, wanted: Wanted = is_data) -> list[tuple[Path, str
     if not folders:
         raise InputError(f"{root}: no class folders. Put each class's files in a folder named after it")
     return [(file, folder.name) for folder in folders for file in files_under(folder, wanted)]
-
-
-def check_classes(classes: list[str], source: object) -> None:
-    """Refuse class names that a model can't be fitted on."""
-    if len(classes) < 2:
-        raise InputError(f"{source}: only one class, {', '.join(classes)}. Telling classes apart takes at least two")
-    if UNKNOWN in classes:
-        raise InputError(f"{source}: {UNKNOWN!r} is the label for no class. Give that class another name")

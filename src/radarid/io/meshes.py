@@ -10,9 +10,15 @@ from torch import Tensor
 from radarid.errors import InputError
 from radarid.hrrp.geometry import area_vectors
 from radarid.io.formats import reading
+from radarid.ranges import check_ranges, one_of
 
 SUFFIXES = (".stl", ".obj", ".ply", ".gltf", ".glb")
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
+AXES = {
+    sign + name: direction * (-1 if sign == "-" else 1)
+    for sign in ("", "+", "-")
+    for name, direction in zip("xyz", np.eye(3), strict=True)
+}
 
 
 @dataclass
@@ -23,20 +29,17 @@ class MeshOptions:
     nose: str = "+x"
     up: str = "+z"
 
-    def to_metres(self) -> np.ndarray:
-        """The matrix that takes a file's coordinates, in rows, to ours."""
-        axes = {
-            sign + name: np.eye(3)[i] * (-1 if sign == "-" else 1)
-            for sign in ("", "+", "-")
-            for i, name in enumerate("xyz")
-        }
-        nose, up = axes.get(self.nose.lower()), axes.get(self.up.lower())
-        if self.unit not in METRES:
-            raise InputError(f"mesh.unit must be one of {', '.join(METRES)}; got {self.unit!r}")
+    def __post_init__(self) -> None:
+        check_ranges(self, "mesh.", unit=one_of(METRES))
+        nose, up = AXES.get(self.nose.lower()), AXES.get(self.up.lower())
         if nose is None or up is None or nose @ up:
             raise InputError(
                 f"mesh.nose and mesh.up must be two different axes, such as -y and +z; got {self.nose} and {self.up}"
             )
+
+    def to_metres(self) -> np.ndarray:
+        """The matrix that takes a file's coordinates, in rows, to ours."""
+        nose, up = AXES[self.nose.lower()], AXES[self.up.lower()]
         return np.stack([nose, np.cross(up, nose), up], 1) * METRES[self.unit]
 
 

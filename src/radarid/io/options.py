@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from radarid.ranges import FINITE, POSITIVE, check_ranges, one_of
+
 
 @dataclass
 class PulseOptions:
@@ -13,12 +15,17 @@ class PulseOptions:
     chirp_samples: int | None = None
     chirp_sweep: float | None = None
 
+    def __post_init__(self) -> None:
+        prefix = "data.pulses."
+        check_ranges(self, prefix, kind=one_of(["fmcw", "chirp", "range"]), axis=one_of([0, 1]), chirp_sweep=FINITE)
+        check_ranges(self, prefix, fast_time=POSITIVE, stacked=POSITIVE, chirp_samples=POSITIVE)
+
 
 @dataclass
 class ReadOptions:
     sample_rate: float | None = None
-    variable: Any = None
-    channel: Any = None
+    variable: Any = None  # a name, or a list of two. OmegaConf has no such union
+    channel: Any = None  # a number, or a list of two
     swap_iq: bool = False
     dtype: str | None = None
     raw_channels: int = 2
@@ -27,3 +34,7 @@ class ReadOptions:
     velocity_mps: float | None = None
     pulse_interval_s: float | None = None
     range_step_m: float | None = None
+
+    def __post_init__(self) -> None:
+        check_ranges(self, "data.", sample_rate=POSITIVE, raw_channels=POSITIVE, range_step_m=POSITIVE)
+        check_ranges(self, "data.", velocity_mps=FINITE, pulse_interval_s=POSITIVE)

@@ -1,80 +1,28 @@
-"""Range profiles with their aspects, whatever file they came from."""
+"""Find range profiles, and their aspects, among the arrays of a file."""
 
-import hashlib
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from radarid.errors import InputError, blame
-from radarid.hrrp.model import ProfileModel
-from radarid.hrrp.profiles import cut_frames
+from radarid.errors import InputError
+from radarid.hrrp.profiles import MAX_BINS
+from radarid.hrrp.trajectory import Profiles
 from radarid.io import sweeps
 from radarid.io.contents import Contents, whole, words
 from radarid.io.folders import is_data
 from radarid.io.formats import format_of, read_contents, reading
 from radarid.io.options import ReadOptions
 
-PER_PROFILE = ("profiles", "azimuth_deg", "elevation_deg")
-LEAST_BINS, MAX_BINS = 3, 16_384
+LEAST_BINS = 3
 _ANGLES = {"azimuth_deg": ("azimuth", "az", "angle", "aspect", "phi"), "elevation_deg": ("elevation", "el", "elev")}
 _NOT_A_BIN = re.compile(
     r"range_step_m|(t|times?|time_?stamps?|seconds?|elapsed)(_(in_)?[mun]?s(ec\w*)?)?"
     r"|(n|index|idx|row|frame|profile|pulse)(_(index|number|no|id))?"
 )
-
-
-@dataclass(frozen=True)
-class Profiles:
-    """A trajectory or a sweep. Angles that the file doesn't give are NaN."""
-
-    name: str
-    profiles: Tensor  # (count, bins) magnitudes
-    azimuth_deg: Tensor  # (count,)
-    elevation_deg: Tensor
-    range_step_m: float | None
-
-    @property
-    def has_azimuth(self) -> bool:
-        return not self.azimuth_deg.isnan().any()
-
-    def select(self, rows: slice | Tensor) -> Self:
-        return replace(self, **{k: getattr(self, k)[rows] for k in PER_PROFILE})
-
-    def frames(self, frame_deg: float, most_profiles: int) -> list[Self]:
-        """The trajectory in frames, by aspect. Those of more than `most_profiles` are cut into equal parts."""
-        spans = cut_frames(self.azimuth_deg.nan_to_num(), self.elevation_deg.nan_to_num(), frame_deg)
-        runs = [torch.arange(span.start, span.stop) for span in spans]
-        return [self.select(part) for run in runs for part in run.tensor_split(-(-len(run) // most_profiles))]
-
-    def fingerprint(self) -> str:
-        """The same for copies of these profiles, at any gain."""
-        return hashlib.sha256((self.profiles.diff() > 0).numpy().tobytes()).hexdigest()[:24]
-
-    def write(self, path: Path, **extras: str) -> None:
-        """Save in the .npz layout that `open_profiles` reads."""
-        arrays = {key: getattr(self, key).numpy() for key in PER_PROFILE}
-        if self.range_step_m:
-            arrays["range_step_m"] = self.range_step_m
-        with path.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays, **extras)
-
-
-def joined(parts: Sequence[Profiles]) -> Profiles:
-    """`parts`, which share a range grid, end to end."""
-    rows: dict[str, Any] = {key: torch.cat([getattr(part, key) for part in parts]) for key in PER_PROFILE}
-    return replace(parts[0], **rows)
-
-
-def on_grid(model: ProfileModel, part: Profiles) -> Profiles:
-    """`part` on the range grid of `model`."""
-    with blame(part.name):
-        return replace(part, profiles=model.on_grid(part.profiles, part.range_step_m), range_step_m=model.range_step_m)
 
 
 def _angles(contents: Contents) -> tuple[dict[str, np.ndarray], set[str]]:
@@ -139,19 +87,33 @@ def _range_step_m(contents: Contents, options: ReadOptions) -> float | None:
     return step_m
 
 
-def profiles_in(contents: Contents, name: str, options: ReadOptions, window: str = "hamming") -> Profiles:
+def checked_profiles(source: str, matrix: np.ndarray, angles: dict[str, np.ndarray], step_m: float | None) -> Profiles:
+    """A track of `matrix` (profiles, bins), with any of "azimuth_deg" and "elevation_deg" in `angles`."""
+    profiles = _magnitudes(matrix)
+    azimuth, elevation = (_per_profile(angles.get(key), key, matrix.shape) for key in _ANGLES)
+    return Profiles(source, profiles, azimuth, elevation, step_m)
+
+
+def profiles_in(contents: Contents, source: str, options: ReadOptions, window: str = "hamming") -> Profiles:
     """The profiles among `contents`. A field over frequency is tapered by `window` and transformed."""
     step_m: float | None
-    with reading(name):
+    with reading(source):
         angles, angle_keys = _angles(contents)
         if (key := contents.find(*sweeps.FREQUENCY)) and not contents.find("profiles"):
             matrix, step_m = sweeps.sweep_profiles(contents, key, angles, options, window)
         else:
             matrix = np.atleast_2d(_matrix(contents, options, angle_keys))
             step_m = _range_step_m(contents, options)
-        profiles = _magnitudes(matrix)
-        azimuth, elevation = (_per_profile(angles.get(key), key, matrix.shape) for key in _ANGLES)
-    return Profiles(name, profiles, azimuth, elevation, step_m)
+        return checked_profiles(source, matrix, angles, step_m)
+
+
+def write_profiles(track: Profiles, path: Path, **extras: str) -> None:
+    """Save in the .npz layout that `open_profiles` reads."""
+    arrays: dict[str, Any] = dict(zip(("profiles", *_ANGLES), (part.numpy() for part in track.tensors), strict=True))
+    if track.range_step_m:
+        arrays["range_step_m"] = track.range_step_m
+    with path.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays, **extras)
 
 
 def open_profiles(path: Path, options: ReadOptions | None = None, window: str = "hamming") -> Profiles:

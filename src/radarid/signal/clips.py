@@ -1,95 +1,20 @@
 """Cut a signal that arrives in chunks of any size into clips at a model's sample rate."""
 
-import math
-from fractions import Fraction
-from functools import lru_cache
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from radarid.doppler.conditioning import surely_usable, usable
-from radarid.errors import InputError
+from radarid.backend.tensors import interleaved
+from radarid.errors import InputError, error_context
+from radarid.signal.dropouts import has_no_dropouts, usable
+from radarid.signal.recording import Recording
+from radarid.signal.resampling import Resampler, rate_ratio
 
-# A Kaiser-windowed sinc: flat to 98% of the band, and 80 dB down from 102%. With its half-power point at the
-# band's edge, what folds back fills in what the filter takes, so white noise stays white at any ratio.
-HALF_WIDTH, BETA, CUTOFF = 128, 8.0, 1.003
-MAX_DECIMATION = 2000
-BLOCK_MARGINS = 16
-SINGLE_RANGE = 1000  # of amplitudes within a push, up to which single precision will do
-
-
-@lru_cache(maxsize=64)
-def rate_ratio(source_rate: float, rate: float) -> Fraction:
-    """`rate / source_rate` as a fraction of small terms, within 0.025%. It may not exceed 1."""
-    ratio = Fraction(rate / source_rate).limit_denominator(MAX_DECIMATION)
-    if ratio > 1:
-        raise InputError(
-            f"sampled at {source_rate:g} Hz, too slowly to fill the band of a model at {rate:g} Hz. "
-            f"Fit with data.max_hz={source_rate / 2:g} or less"
-        )
-    if source_rate > MAX_DECIMATION * rate:
-        raise InputError(f"sampled at {source_rate:g} Hz, over {MAX_DECIMATION} times the {rate:g} Hz wanted")
-    return ratio
-
-
-@lru_cache(maxsize=16)
-def _response(outputs: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    """The filter's gains (outputs,) from zero up to the new rate, and from minus that rate up to zero."""
-    lag = np.fft.fftfreq(2 * outputs, 1 / outputs)  # in halves of an output sample
-    taper = np.i0(BETA * np.sqrt(np.maximum(0, 1 - (lag / HALF_WIDTH) ** 2))) * (np.abs(lag) < HALF_WIDTH)
-    gains = np.fft.fft(np.sinc(CUTOFF * lag) * taper).real
-    above, below = torch.from_numpy(gains / gains[0]).to(dtype).chunk(2)
-    return above, below
-
-
-def _filtered(blocks: Tensor, outputs: int) -> np.ndarray:
-    """`blocks` (count, inputs) as (count, outputs), as if each went round in a circle."""
-    spectra = torch.fft.fft(blocks, norm="forward")
-    above, below = _response(outputs, spectra.dtype)
-    filtered = torch.fft.ifft(spectra[:, :outputs] * above + spectra[:, -outputs:] * below, norm="forward").numpy()
-    return filtered if blocks.is_complex() else filtered.real
-
-
-class Resampler:
-    """Lower the rate of a stream by `ratio`. The output has no delay, and both ends are held level.
-
-    It filters overlapping blocks in the frequency domain. Lengths are counted in periods: `ratio.denominator`
-    inputs, which give `ratio.numerator` outputs.
-    """
-
-    def __init__(self, ratio: Fraction) -> None:
-        self.outputs, self.inputs = ratio.numerator, ratio.denominator
-        self.margin = math.ceil(HALF_WIDTH / self.outputs)
-        self.pending: np.ndarray | None = None
-
-    def push(self, samples: np.ndarray, last: bool) -> np.ndarray:
-        """The outputs that finite `samples` complete. After the `last` chunk, a few too many may follow."""
-        if self.pending is None:
-            self.pending = samples[:1].repeat(self.margin * self.inputs)
-        held = len(self.pending) + len(samples)
-        ready = -(-held // self.inputs) - self.margin if last else held // self.inputs - 2 * self.margin
-        if ready <= 0:
-            self.pending = np.concatenate([self.pending, samples])
-            return samples[:0]
-        block = 1 << (min(ready + 2 * self.margin, BLOCK_MARGINS * self.margin) - 1).bit_length()
-        step = block - 2 * self.margin
-        filling = (-(-ready // step) * step + 2 * self.margin) * self.inputs - held
-        end = (samples if len(samples) else self.pending)[-1:]
-        signal = np.concatenate([self.pending, samples, end.repeat(max(0, filling))])
-        self.pending = signal[ready * self.inputs : held].copy()
-        blocks = torch.from_numpy(self._precise_enough(signal)).unfold(0, block * self.inputs, step * self.inputs)
-        edge = self.margin * self.outputs
-        kept = _filtered(blocks, block * self.outputs)[:, edge:-edge]
-        return kept.astype(signal.dtype).ravel()[: ready * self.outputs]
-
-    def _precise_enough(self, signal: np.ndarray) -> np.ndarray:
-        """An FFT spreads its rounding over a whole block, where that of a loud stretch could drown a faint one."""
-        size = self.margin * self.inputs
-        pieces = signal[: len(signal) // size * size].reshape(-1, size).view(signal.real.dtype)
-        spans = pieces.max(1).astype(float) - pieces.min(1)
-        drowned = (spans > 0) & (spans * SINGLE_RANGE < spans.max())
-        return signal.astype(np.result_type(signal, float)) if drowned.any() else signal
+FINGERPRINT_CLIPS = 64  # at the start of a recording, among which a good one is looked for
 
 
 class Clipper:
@@ -141,7 +66,66 @@ class Clipper:
     def _blank_unusable(self, clips: np.ndarray) -> None:
         starts = np.arange(self.emitted, self.emitted + len(clips) + 1) * self.span.numerator // self.span.denominator
         starts -= starts[0]
-        if not surely_usable(self.source, int(self.span)):
+        if not has_no_dropouts(self.source, int(self.span)):
             spans = np.lib.stride_tricks.sliding_window_view(self.source, int(self.span))[starts[:-1]]
             clips[~usable(torch.from_numpy(spans)).numpy()] = 0
         self.source = self.source[starts[-1] :]
+
+
+@dataclass(frozen=True)
+class ClipFormat:
+    """What a model takes."""
+
+    sample_rate: float
+    clip_samples: int
+    iq: bool
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.complex64 if self.iq else torch.float32
+
+    @property
+    def seconds(self) -> float:
+        return self.clip_samples / self.sample_rate
+
+    def clips_in(self, numbers: int) -> int:
+        """How many clips, one at least, hold about this many real `numbers`."""
+        return max(1, numbers // (self.clip_samples * (1 + self.iq)))
+
+    def clipper(self, recording: Recording) -> Clipper:
+        """A clipper for `recording`, if that can be brought to this format."""
+        with error_context(recording.source):
+            if recording.iq and not self.iq:
+                raise InputError("holds I/Q, but the model takes real samples. Pick a channel with data.channel=0")
+            if self.iq and not recording.iq:
+                raise InputError(
+                    "holds real samples, but the model takes I/Q. Name the pair with data.channel=[0,1], "
+                    "or fit a real-valued model with data.channel=0"
+                )
+            clipper = Clipper(recording.sample_rate, self.sample_rate, self.clip_samples)
+            if not clipper.count(recording.samples):
+                raise InputError(
+                    f"{1e3 * recording.seconds:.3g} ms is shorter than one clip of {1e3 * self.seconds:.3g} ms"
+                )
+        return clipper
+
+    def count(self, recording: Recording) -> int:
+        """How many clips `recording` gives."""
+        return self.clipper(recording).count(recording.samples)
+
+    def read(self, recording: Recording) -> Iterator[Tensor]:
+        """The clips of `recording`, in blocks (count, clip_samples)."""
+        clipper = self.clipper(recording)
+        for samples, last in recording.blocks():
+            if len(clips := clipper.push(samples, last)):
+                yield clips
+
+
+def fingerprint(clips: Tensor) -> str | None:
+    """A mark of the first good one of `clips` that copies share, whatever their format, gain and offset."""
+    first = clips[:FINGERPRINT_CLIPS]
+    good = first[usable(first)]
+    if not len(good):
+        return None
+    rises = interleaved(good[0].diff()) > 0
+    return hashlib.sha256(rises.numpy().tobytes()).hexdigest()[:24]

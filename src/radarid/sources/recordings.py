@@ -1,37 +1,85 @@
-"""Labelled recordings, from class folders, a manifest or SigMF annotations."""
+"""Recordings from files and arrays, with labels from class folders, a manifest or SigMF annotations."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from radarid.errors import InputError
+from radarid.io.channels import find_signal, join_iq
+from radarid.io.contents import Contents
 from radarid.io.folders import class_folders, files_under, is_data, labelled_files
-from radarid.io.formats import format_of, read_contents
+from radarid.io.formats import format_of, read_contents, reading
 from radarid.io.manifest import manifest_at, read_manifest
 from radarid.io.meshes import mesh_files
 from radarid.io.options import ReadOptions
-from radarid.io.recording import Recording, recording_in, released
+from radarid.io.pulses import find_pulses
+from radarid.ranges import POSITIVE
+from radarid.signal.recording import Recording, SampleReader
+from radarid.sources.arrays import Arrays, holds_several, items_of, names_for_each, numbers, one_for_each
+from radarid.sources.pulses import slow_time
+from radarid.sources.reader import Reader
 
 
-@dataclass(frozen=True)
-class Labelled:
-    """A recording of one class. Those of one `group` are never split between training and testing."""
+@dataclass(frozen=True, eq=False)
+class InFile:
+    """The samples of a recording that is a file. Unless its reader is `held`, the file is opened again."""
 
-    recording: Recording
-    label: str
-    group: str
+    path: Path
+    options: ReadOptions
+    held: SampleReader | None = None
+
+    def __call__(self) -> SampleReader:
+        return self._read if self.held else open_recording(self.path, self.options).open()
+
+    def _read(self, start: int, stop: int) -> np.ndarray:
+        assert self.held
+        with reading(self.path):
+            return self.held(start, stop)
+
+    def __reduce__(self) -> tuple[Callable[..., "InFile"], tuple[Path, ReadOptions]]:
+        return InFile, (self.path, self.options)
+
+
+def recording_in(contents: Contents, path: Path, options: ReadOptions) -> Recording:
+    """The recording among `contents`, which are those of the file at `path`."""
+    with reading(path):
+        if options.pulses.kind:
+            pulses = find_pulses(contents, options)
+            followed = Recording.of(str(path), slow_time(pulses, options.pulses), pulses.rate)
+            return replace(followed, origin="the target's range cell")
+        channels, rate = find_signal(contents, options)
+    iq = len(channels) == 2 or channels[0].is_complex
+    samples = InFile(path, options, partial(join_iq, channels, swap=options.swap_iq))
+    origin = " + j·".join(channel.name for channel in channels)
+    return Recording(str(path), rate, channels[0].length, iq, samples, origin)
+
+
+def open_recording(path: Path, options: ReadOptions | None = None) -> Recording:
+    """The recording in the file at `path`."""
+    options = options or ReadOptions()
+    return recording_in(read_contents(path, options), path, options)
+
+
+def _released(contents: Contents, path: Path, options: ReadOptions) -> Recording:
+    """The recording among `contents`, holding no samples until it is read: a list of thousands takes no memory."""
+    return replace(recording_in(contents, path, options), open=InFile(path, options))
 
 
 def _scan(path: Path, options: ReadOptions) -> Recording:
     contents = read_contents(path, options)
     try:
-        return released(recording_in(contents, str(path), options), path, options)
+        return _released(contents, path, options)
     except InputError as error:
         if contents.find("profiles", "azimuth_deg") and not options.pulses.kind:
             raise InputError(f"{error}. If these are range profiles, use experiment=hrrp") from error
         raise
 
 
-def _from_manifest(path: Path, options: ReadOptions) -> list[Labelled]:
+def _from_manifest(path: Path, options: ReadOptions) -> list[Recording]:
     rows = read_manifest(path)
     scanned: dict[tuple[Path, str | None], Recording] = {}
     found = []
@@ -46,23 +94,23 @@ def _from_manifest(path: Path, options: ReadOptions) -> list[Labelled]:
         if recording.samples < stop < recording.samples + 0.05 * recording.sample_rate:  # a rounded end
             stop = recording.samples
         group = row.group or stated.get(key) or f"{row.file.resolve()}{row.variable or ''}"
-        found.append(Labelled(recording.between(start, stop), row.label, group))
+        found.append(recording.between(start, stop).labelled(row.label, group))
     return found
 
 
-def _from_annotations(path: Path, options: ReadOptions) -> list[Labelled]:
+def _from_annotations(path: Path, options: ReadOptions) -> list[Recording]:
     contents = read_contents(path, options)
     if not contents.notes["stretches"]:
         raise InputError(f"{path}: no annotation has a core:label, and the file is in no class folder")
-    recording = released(recording_in(contents, str(path), options), path, options)
+    recording = _released(contents, path, options)
     width = options.pulses.fast_time or 1
     return [
-        Labelled(recording.between(start // width, stop // width), label, str(path.resolve()))
+        recording.between(start // width, stop // width).labelled(label, str(path.resolve()))
         for label, start, stop in contents.notes["stretches"]
     ]
 
 
-def labelled_recordings(path: Path, options: ReadOptions | None = None) -> list[Labelled]:
+def labelled_recordings(path: Path, options: ReadOptions | None = None) -> list[Recording]:
     """Every labelled recording under `path`. Each file is opened, so a bad one stops the work at once."""
     options = options or ReadOptions()
     if manifest := manifest_at(path):
@@ -74,4 +122,41 @@ def labelled_recordings(path: Path, options: ReadOptions | None = None) -> list[
         if format_of(files[0]) != "sigmf":
             raise InputError(f"{path}: expected class folders, a manifest or annotated SigMF recordings")
         return [stretch for file in files for stretch in _from_annotations(file, options)]
-    return [Labelled(_scan(file, options), label, str(file.resolve())) for file, label in labelled_files(path)]
+    return [_scan(file, options).labelled(label, str(file.resolve())) for file, label in labelled_files(path)]
+
+
+def _array_recording(source: str, values: Any, sample_rate: Any) -> Recording:
+    samples = numbers(values, source)
+    if samples.ndim == 2 and samples.shape[1] <= 2 and not np.iscomplexobj(samples):  # channels, as soundfile has them
+        samples = samples[:, 0] + 1j * samples[:, 1] if samples.shape[1] == 2 else samples[:, 0]
+    if samples.ndim != 1:
+        raise InputError(f"{source}: expected a vector of samples, or two columns of I and Q; got {samples.shape}")
+    if sample_rate is None:
+        raise InputError(f"{source}: an array doesn't state its rate. Give sample_rate, in Hz")
+    if not POSITIVE.holds(float(sample_rate)):
+        raise InputError(f"{source}: sample_rate={sample_rate} is out of range: it must be {POSITIVE.words}")
+    return Recording.of(source, samples, float(sample_rate))
+
+
+class RecordingReader(Reader[Recording]):
+    def files(self, path: Path) -> list[Path]:
+        return files_under(path)
+
+    def open(self, file: Path) -> list[Recording]:
+        return [open_recording(file, self.config.data)]
+
+    def from_arrays(self, arrays: Arrays) -> list[Recording]:
+        has_channels = getattr(arrays.values, "shape", ())[1:] in ((1,), (2,))
+        several = holds_several(arrays.values, 1) and not has_channels
+        signals = items_of(arrays.values) if several else [arrays.values]
+        rate = self.config.data.sample_rate if arrays.sample_rate is None else arrays.sample_rate
+        rates = one_for_each(rate, "sample_rate", len(signals), "recordings")
+        labels = names_for_each(arrays.labels, "labels", len(signals), "recordings")
+        groups = names_for_each(arrays.groups, "groups", len(signals), "recordings")
+        return [
+            _array_recording(f"signal {index}", signal, rates[index]).labelled(labels[index], groups[index])
+            for index, signal in enumerate(signals)
+        ]
+
+    def _labelled_files(self, path: Path) -> list[Recording]:
+        return labelled_recordings(path, self.config.data)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torchaudio.functional import convolve
 
 from radarid.backend.chunks import map_chunks
 from radarid.backend.spectra import chunk_rows
@@ -21,8 +22,9 @@ TILT_DB, TILT_EVERY = 10.0, 4
 def tilted(clips: Tensor) -> Tensor:
     """`clips` as other receivers would give them: up to TILT_DB louder or softer at the band's edge."""
     decibels = TILT_DB * (2 * torch.rand(len(clips), 1, generator=torch.Generator().manual_seed(0)) - 1)
-    padded = torch.cat([clips[:, :1], clips, clips[:, -1:]], 1)
-    return clips + (decibels * math.log(10) / 40).tanh() / 2 * (padded[:, :-2] + padded[:, 2:])
+    side = (decibels * math.log(10) / 40).tanh() / 2
+    taps = torch.cat([side, torch.ones_like(side), side], 1).to(clips)
+    return convolve(torch.cat([clips[:, :1], clips, clips[:, -1:]], 1), taps, "valid")
 
 
 class Trial:
@@ -54,9 +56,9 @@ def subspace_candidates(
     trial: Trial, conditioning: Conditioning, recipe: SubspaceRecipe, vary_dims: bool
 ) -> Iterator[Candidate]:
     """`recipe` and, if `vary_dims`, the same with subspaces of equal size. One fit for each fold serves all."""
-    transform = recipe.build()[0]
+    transform = recipe.transform()
     classes = len(recipe.dims)
-    features = map_chunks(lambda x: transform(conditioning(x)), trial.clips, rows=chunk_rows(trial.clips))
+    features = map_chunks(lambda x: transform(conditioning(x)).flatten(1), trial.clips, rows=chunk_rows(trial.clips))
     folds = trial.held_out()
     fewest = torch.stack([trial.labels[~rows & trial.genuine].bincount(minlength=classes) for rows in folds]).amin(0)
     choices = [recipe.dims] + [

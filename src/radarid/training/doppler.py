@@ -1,164 +1,189 @@
 """Fit a Doppler model: choose its settings on a sample, then gather its statistics over everything."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from typing import Any, cast
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
+from radarid.config.schema import DataOptions, ModelOptions
+from radarid.decision.labels import check_classes, positive_class
+from radarid.decision.recogniser import Segments
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.moments import Moments
-from radarid.doppler.recipes import PooledRecipe
 from radarid.errors import InputError
-from radarid.io.checkpoint import Checkpoint
-from radarid.io.clips import form_of
-from radarid.sources.recordings import Labelled
-from radarid.training.options import DopplerOptions
-from radarid.training.sample import Sample, draw_sample, training_clips
-from radarid.training.search import Search
-from radarid.training.trainer import Batches, Gatherer, is_main_process, make_trainer, run
+from radarid.inference.batches import batches_of, joined_runs
+from radarid.progress import log
+from radarid.signal.clips import ClipFormat
+from radarid.signal.recording import Recording
+from radarid.sources.examples import simulated_recordings
+from radarid.training.data import Batches, TrackData
+from radarid.training.module import ENDED_EARLY, StatisticsFit
+from radarid.training.sample import draw_sample, training_clips
+from radarid.training.search import Search, no_moments
 
+MIN_CLIP, MAX_CLIP = 16, 1 << 17  # samples
 BATCH_NUMBERS = 1 << 21
 
 
-def _no_moments(model: DopplerModel, device: torch.device | str = "cpu") -> Moments:
-    clip = torch.zeros(model.clip_samples, dtype=form_of(model).dtype, device=device)
-    return Moments.zeros(len(model.classes), len(model.embed(clip)), isinstance(model.recipe, PooledRecipe), device)
+class ClipBatch(NamedTuple):
+    clips: Tensor  # (count, clip_samples)
+    labels: Tensor  # (count,), with −1 for a clip that is not fit to learn from
+    fingerprints: dict[str, str]  # of the recordings that start in this batch, to their sources
 
 
-class DopplerFit(Gatherer):
-    """Adds up the moments of a model's features, batch by batch, and solves for its classifier."""
+def clip_format(recordings: Sequence[Recording], options: DataOptions) -> ClipFormat:
+    """The band that all `recordings` share, unless `max_hz` narrows it."""
+    rate = 2 * options.max_hz if options.max_hz else min(recording.sample_rate for recording in recordings)
+    samples = round(rate * options.clip_ms / 1e3)
+    if not MIN_CLIP <= samples <= MAX_CLIP:
+        raise InputError(
+            f"a clip of {options.clip_ms:g} ms at {rate:g} Hz has {samples:,} samples, and must have from "
+            f"{MIN_CLIP} to {MAX_CLIP:,}. Change data.clip_ms or data.max_hz"
+        )
+    for recording in recordings:
+        if recording.iq != recordings[0].iq:
+            raise InputError(
+                f"{recording.source} and {recordings[0].source}: one holds I/Q and the other real samples. "
+                "To fit on one channel of each, set data.channel=0"
+            )
+    return ClipFormat(float(rate), samples, recordings[0].iq)
 
-    def __init__(self, data: Sequence[Labelled], checkpoint: Checkpoint | None) -> None:
-        super().__init__()
-        self.data = list(data)
-        self.start = checkpoint
 
-    def setup(self, stage: str) -> None:
-        self.checkpoint: Checkpoint = cast(Checkpoint, self.trainer.strategy.broadcast(self.start))
-        self.model: DopplerModel = self.checkpoint.model
-        self.fingerprints: dict[str, str] = {}
+def _classes_in_turn(recordings: Sequence[Recording]) -> list[Recording]:
+    """`recordings` with each class spread evenly, so that a pass that is cut short has seen them all."""
+    totals = Counter(recording.label for recording in recordings)
+    passed = Counter[str]()
+    places = []
+    for recording in recordings:
+        places.append(passed[recording.label] / totals[recording.label])
+        passed[recording.label] += 1
+    return [recordings[index] for index in sorted(range(len(places)), key=places.__getitem__)]
 
-    def _batches(self, data: list[Labelled], size: int) -> Iterator[list[Tensor]]:
-        clips, labels = list[Tensor](), list[Tensor]()
-        held = 0
-        for item in data:
-            for block, good in training_clips(item.recording, form_of(self.model), self.fingerprints):
-                clips.append(block)
-                labels.append(torch.where(good, self.model.classes.index(item.label), -1))
-                held += len(block)
-                while held >= size:
-                    joined = [torch.cat(clips), torch.cat(labels)]
-                    clips, labels = [joined[0][size:]], [joined[1][size:]]
-                    held -= size
-                    yield [part[:size] for part in joined]
-        if held:
-            yield [torch.cat(clips), torch.cat(labels)]
+
+class DopplerData(TrackData[Recording]):
+    """Labelled recordings, in batches of clips. With no data, they are the built-in drones and birds."""
+
+    recogniser = "doppler"
+    keys: ClassVar[list[str]] = [*TrackData.keys, "data.clip_ms", "data.max_hz"]
+    earlier: DopplerModel | None
+
+    def __init__(self, source: Any = None, labels: Any = None, **keywords: Any) -> None:
+        super().__init__(source, labels, **keywords)
+        source = self.request.source
+        self._tracks = simulated_recordings("train") if source is None else self.request.reader.labelled(source)
+        self._classes = self.earlier.classes if self.earlier else sorted({track.label for track in self.tracks})
+        check_classes(self.classes, self.config.data.path or "labels")
+        self.positive = positive_class(self.classes, self.config.data.positive)
+        self.form = self.earlier.form if self.earlier else clip_format(self.tracks, self.config.data)
+        self.clips = sum(map(self.form.count, self.tracks))
+        for track in self.tracks:
+            if track.label not in self.classes:
+                raise InputError(f"{track.source}: the model has no class {track.label!r}. A new class needs a new fit")
+
+    @property
+    def classes(self) -> list[str]:
+        return self._classes
+
+    @property
+    def tracks(self) -> list[Recording]:
+        return self._tracks
+
+    def check_readable(self, test: Sequence[Recording]) -> None:
+        for track in test:
+            self.form.count(track)
+
+    def search(self, options: ModelOptions) -> Search:
+        """The search for a new model of these recordings."""
+        rates = [track.sample_rate for track in self.tracks]
+        return Search(self.classes, self.positive, self.form, rates, options, bool(self.config.data.max_hz))
+
+    def _batches(self, recordings: Sequence[Recording], size: int) -> Iterator[ClipBatch]:
+        fingerprints: dict[str, str] = {}
+
+        def cut(recording: Recording) -> Iterator[Segments]:
+            for clips, good in training_clips(recording, self.form, fingerprints):
+                yield clips, torch.where(good, self.classes.index(recording.label), -1)
+
+        for runs in batches_of(recordings, cut, size):
+            clips, labels = joined_runs(runs)
+            yield ClipBatch(clips, labels, dict(fingerprints))
+            fingerprints.clear()
 
     def train_dataloader(self) -> Batches:
-        data = self.share(self.data)
-        size = max(16, form_of(self.model).clips_in(BATCH_NUMBERS))
-        total = sum(form_of(self.model).count(item.recording) for item in data)
-        return self.in_step(self._batches(data, size), -(-total // size))
+        recordings = self._share(_classes_in_turn(self.tracks))
+        size = self.config.batch_size or max(16, self.form.clips_in(BATCH_NUMBERS))
+        return self._in_step(self._batches(recordings, size), -(-sum(map(self.form.count, recordings)) // size))
+
+
+class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
+    """Adds up the moments of a model's features, batch by batch, and solves for its classifier.
+
+    A model that is added to keeps its settings and thresholds, and clips like the new ones stop being unknown.
+    """
+
+    data_module = DopplerData
+    groups: ClassVar[list[str]] = ["model", "decision", "fit"]
+
+    def _new_model(self, data: DopplerData) -> DopplerModel:
+        log.info(f"Fitting on {len(data.tracks):,} recordings of {len({t.label for t in data.tracks})} classes")
+        if data.earlier is None:
+            return data.search(self.config.model).design(data.tracks)[0]
+        model = deepcopy(data.earlier).cpu()
+        if self.config.fit.afresh:
+            model.record.statistics = None
+            model.record.fingerprints = {}
+        elif model.record.statistics is None:
+            raise InputError("the checkpoint keeps no statistics to add to. They were larger than fit.statistics_mb")
+        sample = draw_sample(data.tracks, model.classes, model.form, self.config.model.sample_clips, least=0)
+        if len(sample.labels):
+            model.novelty.admit(model.band_spectra(sample.clips), sample.labels, self.config.fit.afresh)
+        return model
 
     def on_train_start(self) -> None:
-        self.moments = _no_moments(self.model, self.device)
+        self.moments = no_moments(self.model)
+        self.fingerprints: dict[str, str] = {}
+        self.clips_seen = 0
 
-    @torch.no_grad()
-    def training_step(self, batch: list[Tensor], index: int) -> None:
-        if batch:
-            features, labels = self.model.embed(batch[0]), batch[1]
-            good = (labels >= 0) & features.sum(1).isfinite()
-            self.moments.update(features[good], labels[good])
+    def _gather(self, batch: ClipBatch) -> None:
+        features = self.model.embed(batch.clips)
+        good = (batch.labels >= 0) & features.sum(1).isfinite()
+        self.moments.update(features[good], batch.labels[good])
+        self.fingerprints |= batch.fingerprints
+        self.clips_seen += len(batch.clips)
 
-    def on_train_end(self) -> None:
+    def _join_processes(self) -> None:
+        own = Moments(*(tensor.cpu() for tensor in vars(self.moments).values())), self.fingerprints, self.clips_seen
+        self.on_train_start()
+        for moments, fingerprints, clips_seen in self._from_everyone(own):
+            self.moments.add(moments)
+            self.fingerprints |= fingerprints
+            self.clips_seen += clips_seen
+
+    def _solve(self) -> dict[str, float]:
         if self.trainer.world_size > 1:
-            own = Moments(*(tensor.cpu() for tensor in vars(self.moments).values())), self.fingerprints
-            self.moments = _no_moments(self.model, self.device)
-            self.fingerprints = {}
-            for moments, fingerprints in self.from_everyone(own):
-                self.moments.add(moments)
-                self.fingerprints |= fingerprints
-        if not self.trainer.is_global_zero:
-            return
-        if earlier := self.checkpoint.statistics:
-            if again := [name for mark, name in self.fingerprints.items() if mark in self.checkpoint.fingerprints]:
-                raise InputError(f"{again[0]}: the model has been fitted on this recording already. Give only new ones")
-            self.moments.add(Moments(**earlier))
-        if missing := [name for name, count in zip(self.model.classes, self.moments.counts, strict=True) if not count]:
-            raise InputError(f"class {missing[0]!r} has no clips that are neither silent nor NaN")
+            self._join_processes()
+        record = self.model.record
+        if again := [source for mark, source in self.fingerprints.items() if mark in record.fingerprints]:
+            raise InputError(f"{again[0]}: the model has been fitted on this recording already. Give only new ones")
+        if record.statistics:
+            self.moments.add(Moments(**record.statistics))
+        counts = dict(zip(self.model.classes, map(int, self.moments.counts), strict=True))
+        if missing := [name for name, count in counts.items() if not count]:
+            is_whole = self.clips_seen == self.data.clips
+            cause = " that are neither silent nor NaN" if is_whole else f". {ENDED_EARLY}"
+            raise InputError(f"class {missing[0]!r} has no clips{cause}")
         self.model.classifier.solve(self.moments)
-        self.checkpoint.statistics = {name: tensor.cpu() for name, tensor in vars(self.moments).items()}
-        self.checkpoint.fingerprints |= self.fingerprints
-        self.checkpoint.summary["clips"] = dict(zip(self.model.classes, map(int, self.moments.counts), strict=True))
 
-
-def _gather(data: Sequence[Labelled], start: Checkpoint | None, trainer: Any) -> Checkpoint:
-    module = DopplerFit(data, start)
-    run(trainer, module)
-    module.model.float().cpu().eval()
-    return module.checkpoint
-
-
-def _design(search: Search, data: Sequence[Labelled]) -> tuple[Checkpoint, Sample]:
-    """A model with all its settings chosen but no statistics kept yet, and the sample that chose them."""
-    sample = draw_sample(data, search.classes, search.form, search.options.sample_clips)
-    model, summary = search.run(sample)
-    return Checkpoint(model, summary=summary), sample
-
-
-@torch.no_grad()
-def fit_on_sample(search: Search, data: Sequence[Labelled]) -> Checkpoint:
-    """A fit in this process, on the bounded sample of `data` alone: all there is, unless they are large."""
-    checkpoint, sample = _design(search, data)
-    model = checkpoint.model
-    if not isinstance(model.recipe, PooledRecipe):  # a committee is solved on the sample when it is seated
-        moments = _no_moments(model)
-        for clips, labels in zip(sample.clips.split(2048), sample.labels.split(2048), strict=True):
-            moments.update(model.embed(clips), labels, sample.weights)
-        model.classifier.solve(moments)
-    model.float()
-    checkpoint.fingerprints = sample.fingerprints
-    return checkpoint
-
-
-def fit(
-    data: Sequence[Labelled], options: DopplerOptions | None = None, trainer: Mapping[str, Any] | None = None
-) -> Checkpoint:
-    """Fit on `data`. `trainer` holds Lightning's keys. Only the main process gets the fitted model."""
-    lightning_trainer = make_trainer(trainer or {})
-    start = _design(Search(data, options or DopplerOptions()), data)[0] if is_main_process() else None
-    return _gather(data, start, lightning_trainer)
-
-
-@torch.no_grad()
-def _admit(model: DopplerModel, data: Sequence[Labelled], afresh: bool) -> None:
-    sample = draw_sample(data, model.classes, form_of(model), DopplerOptions.sample_clips, least=0)
-    if len(sample.labels):
-        model.cpu().novelty.admit(model.outlines(sample.clips), sample.labels, afresh)
-
-
-def refit(
-    earlier: Checkpoint, data: Sequence[Labelled], afresh: bool = False, trainer: Mapping[str, Any] | None = None
-) -> Checkpoint:
-    """Add `data` to a fitted model or, `afresh`, fit on `data` alone. Settings and thresholds are kept.
-
-    Clips like those of `data` are no longer unknown.
-    """
-    start = deepcopy(earlier)
-    for item in data:
-        form_of(start.model).count(item.recording)
-        if item.label not in start.model.classes:
-            raise InputError(
-                f"{item.recording.name}: the model has no class {item.label!r}. A new class needs a new fit"
-            )
-    if afresh:
-        start.statistics = None
-        start.fingerprints = {}
-    elif start.statistics is None:
-        raise InputError("the checkpoint keeps no statistics to add to. They were larger than fit.statistics_mb")
-    lightning_trainer = make_trainer(trainer or {})
-    if is_main_process():
-        _admit(start.model, data, afresh)
-    return _gather(data, start, lightning_trainer)
+        size_mb = self.moments.scatter.nbytes / 2**20
+        is_kept = size_mb <= self.config.fit.statistics_mb
+        record.statistics = {name: tensor.cpu() for name, tensor in vars(self.moments).items()} if is_kept else None
+        record.fingerprints |= self.fingerprints
+        record.summary |= {"clips": counts, "statistics_mb": size_mb}
+        figures: dict[str, float] = {"clips": sum(counts.values())}
+        if self.data.earlier is None:  # adding to a model measures nothing anew
+            chosen, paper = record.summary["chosen"], record.summary["paper"]
+            figures |= {"error": chosen["error"], "loss": chosen["loss"], "paper_error": paper["error"]}
+        return figures

@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from itertools import product
-from typing import cast
 
 import torch
 from torch import Tensor
@@ -15,15 +14,15 @@ from torch import Tensor
 from radarid.backend.chunks import map_chunks, on_all_cores
 from radarid.backend.linalg import eigh_descending
 from radarid.backend.spectra import chunk_rows
-from radarid.doppler.bank import Block, bank, blocks_for, window_ladder
+from radarid.config.schema import ModelOptions
+from radarid.doppler.bank import BankConstants, Block, bank, blocks_for, window_ladder
+from radarid.doppler.classifiers import PooledClassifier
 from radarid.doppler.conditioning import Conditioning
-from radarid.doppler.model import DopplerModel
 from radarid.doppler.moments import Moments
 from radarid.doppler.pooled import Products, discriminants, product_count
 from radarid.doppler.recipes import PooledRecipe
 from radarid.errors import InputError
 from radarid.training.candidates import TILT_EVERY, Candidate, Trial
-from radarid.training.options import DopplerOptions
 
 POOLING_SETS = (  # the first holds the others
     ("mean", "spread", "peak", "lines", "envelope", "power", "slow"),
@@ -35,10 +34,10 @@ POOLING_SETS = (  # the first holds the others
 SHRINKAGES = (0.003, 0.03, 0.3, 1.0, 3.0)
 COMPONENTS = (0, 8, 16, 24)
 NUISANCE_RANK = 64
-CANDIDATES_PER_SEAT = 16
+CANDIDATES_PER_MEMBER = 16
 
 
-def _block_sets(samples: int, options: DopplerOptions) -> list[tuple[Block, ...]]:
+def _block_sets(samples: int, options: ModelOptions) -> list[tuple[Block, ...]]:
     """All windows, the short and the long; with and without the poolings that are noisy on little data."""
     ladder = options.windows or ([options.window] if options.window else window_ladder(samples))
     poolings: list[Sequence[str]] = list(POOLING_SETS)
@@ -63,16 +62,16 @@ def _tilt_nuisance(features: Tensor, trial: Trial) -> Tensor:
     return (axes * variances.clamp_min(0).sqrt()).T[:NUISANCE_RANK]
 
 
-class Committee:
+class Ensemble:
     """Every feature that a candidate may use, with its statistics for each fold."""
 
-    def __init__(self, trial: Trial, conditioning: Conditioning, options: DopplerOptions, phase_weight: float) -> None:
+    def __init__(self, trial: Trial, conditioning: Conditioning, options: ModelOptions, phase_weight: float) -> None:
         self.sets = _block_sets(trial.clips.shape[1], options)
         self.blocks = sorted({block for chosen in self.sets for block in chosen})
         self.phase_weight = phase_weight
 
         def summaries(clips: Tensor) -> list[Tensor]:
-            return bank(conditioning(clips), self.blocks, self.phase_weight)
+            return bank(conditioning(clips), self.blocks, self.phase_weight, BankConstants())
 
         self.widths = torch.tensor([part.shape[1] for part in summaries(trial.clips[:1])])
         plain = map_chunks(lambda clips: torch.cat(summaries(clips), 1), trial.clips, rows=chunk_rows(trial.clips))
@@ -84,7 +83,7 @@ class Committee:
         self.nuisance = _tilt_nuisance(self.features, trial)
         tilts = (False, True) if options.ignore_tilt is None else (options.ignore_tilt,)
         self.settings = list(product(tilts, SHRINKAGES if options.shrinkage is None else (options.shrinkage,)))
-        self.seats = math.ceil(len(self.sets) * len(self.settings) * len(self.counts) / CANDIDATES_PER_SEAT)
+        self.size = math.ceil(len(self.sets) * len(self.settings) * len(self.counts) / CANDIDATES_PER_MEMBER)
         self.folds, self.classes = trial.held_out(), int(trial.labels.max()) + 1
         nothing = partial(Moments.zeros, self.classes, self.features.shape[1], True)
         parts = [  # weighted, or the classes would share the covariance more evenly than in the final model
@@ -141,14 +140,16 @@ class Committee:
         tilts = tuple(value for member in members for value in member.ignores_tilt)
         return PooledRecipe(ordered, self._phase_weight(ordered), components, shrinkages, tilts)
 
-    def seat(self, model: DopplerModel, members: Sequence[PooledRecipe], votes: Tensor, moments: Moments) -> None:
-        """Tell a `model` built from the `recipe` of `members` what each of them sees, and how much it counts.
+    def configure(
+        self, classifier: PooledClassifier, members: Sequence[PooledRecipe], weights: Tensor, moments: Moments
+    ) -> None:
+        """Tell a `classifier` built from the `recipe` of `members` what each of them sees, and how much it counts.
 
         It is solved on `moments` of every feature, which set the scale of its scores for good.
         """
-        whole = cast(PooledRecipe, model.recipe)
+        whole = self.recipe(members)
         columns = self._columns(whole.blocks, whole.components)
         seen = torch.stack([torch.isin(columns, self._columns(one.blocks, one.components)) for one in members])
-        model.features.products.adopt(self.products, self._columns(whole.blocks))
+        classifier.products.adopt(self.products, self._columns(whole.blocks))
         nuisance = self.nuisance if any(whole.ignores_tilt) else self.nuisance[:0]
-        model.classifier.seat(seen, votes, nuisance[:, columns]).solve(moments.select(columns))
+        classifier.discriminant.set_members(seen, weights, nuisance[:, columns]).solve(moments.select(columns))

@@ -1,19 +1,15 @@
-"""Error rates."""
+"""Error rates of scores."""
 
 import numpy as np
+from sklearn.metrics import balanced_accuracy_score, roc_curve
 
 
 def detection_curve(
     statistic: np.ndarray, is_positive: np.ndarray, weights: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Miss and false-alarm rates as a threshold on `statistic` rises through each of its values."""
-    order = statistic.argsort(kind="stable")
-    weights = np.ones(len(order)) if weights is None else weights[order]
-    ends = np.append(statistic[order][1:] != statistic[order][:-1], True)  # ties fall together
-    missed, rejected = (
-        np.append(0, (weights * kind).cumsum()[ends]) for kind in (is_positive[order], ~is_positive[order])
-    )
-    return missed / missed[-1], 1 - rejected / rejected[-1]
+    alarms, hits, _ = roc_curve(is_positive, statistic, sample_weight=weights, drop_intermediate=False)
+    return 1 - hits[::-1], alarms[::-1]
 
 
 def detection_rates(
@@ -27,15 +23,8 @@ def detection_rates(
     }
 
 
-def wilson_interval(share: float, count: int) -> list[float]:
-    """The 95% interval of a `share` of `count` independent trials. It has a width even if none went wrong."""
-    z = 1.96
-    middle, half = share + z**2 / (2 * count), z * (share * (1 - share) / count + (z / (2 * count)) ** 2) ** 0.5
-    return np.clip(np.array([middle - half, middle + half]) / (1 + z**2 / count), 0, 1).tolist()
-
-
 def balanced_error(scores: np.ndarray, labels: np.ndarray) -> float:
     """The equal error rate of two classes, or the mean share of mistakes in each of more."""
     if scores.shape[1] == 2:
         return detection_rates(scores[:, 1] - scores[:, 0], labels == 1)["eer"]
-    return float(np.mean(np.bincount(labels, scores.argmax(1) != labels) / np.bincount(labels)))
+    return 1 - float(balanced_accuracy_score(labels, scores.argmax(1)))

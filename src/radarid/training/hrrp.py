@@ -1,99 +1,109 @@
 """Fit a range-profile model: decompose each target's frames, one target to a batch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
 
-import torch
-
+from radarid.decision.labels import check_classes, positive_class
 from radarid.errors import InputError
 from radarid.hrrp.library import Entries
-from radarid.hrrp.model import FRAME_DEG, Matching, ProfileModel
-from radarid.io.checkpoint import Checkpoint
-from radarid.io.folders import check_classes
-from radarid.io.profiles import Profiles, joined, on_grid
-from radarid.training.trainer import Batches, Gatherer, make_trainer, run
-
-Targets = Mapping[str, Sequence[Profiles]]
-NOISELESS = 0.01  # a floor under this share of the peak marks profiles as simulated
+from radarid.hrrp.model import FRAME_DEG, ProfileModel
+from radarid.hrrp.trajectory import Profiles, RangeGrid
+from radarid.sources.fleet import fleet_for
+from radarid.training.data import Batches, TrackData
+from radarid.training.library import TargetBatch, empty_model, shared_grid, target_batches
+from radarid.training.module import ENDED_EARLY, StatisticsFit
 
 
-def _sweep(model: ProfileModel, parts: Sequence[Profiles]) -> Profiles:
-    """All of one target's profiles that hold a signal."""
-    for part in parts:
-        if not part.has_azimuth:
-            raise InputError(f"{part.name}: has no azimuth_deg, which a library needs")
-    sweep = joined([on_grid(model, part) for part in parts])
-    sweep = sweep.select(sweep.profiles.amax(1) > sweep.profiles.amin(1))
-    if not len(sweep.profiles):
-        raise InputError(f"{sweep.name}: every profile is blank")
-    return sweep
+class ProfileData(TrackData[Profiles]):
+    """Labelled profiles, or meshes to simulate them from. With no data, they are the built-in aircraft.
 
+    Given `out`, the sweeps of meshes are kept in its folder library/, and reused.
+    """
 
-class LibraryFit(Gatherer):
-    """Decomposes targets for a model. Every process ends with the entries of all."""
+    recogniser = "hrrp"
+    keys: ClassVar[list[str]] = [*TrackData.keys, "radar", "sweep", "mesh", "device", "out"]
+    earlier: ProfileModel | None
 
-    def __init__(self, model: ProfileModel, sweeps: dict[str, Profiles]) -> None:
-        super().__init__()
-        self.model, self.sweeps = model, sweeps
-        self.entries: dict[str, Entries] = {}
+    def __init__(self, source: Any = None, labels: Any = None, **keywords: Any) -> None:
+        super().__init__(source, labels, **keywords)
+        self.fleet = fleet_for(self.request.source, self.config)
+        if self.fleet:
+            self._new_classes = dict.fromkeys(self.fleet.names, "the built-in aircraft")
+            self._new_classes |= {name: str(mesh.path) for name, mesh in self.fleet.meshes.items()}
+        else:
+            self._new_classes = {track.label: track.source for track in self.tracks}
+        for name, where in self._new_classes.items():  # before any mesh is simulated
+            if self.earlier and name in self.earlier.classes:
+                raise InputError(f"{where}: the model has a target {name!r} already. Give only new ones")
+        check_classes(self.classes, self.config.data.path or "labels")
+        positive_class(self.classes, self.config.data.positive)
+
+    @property
+    def classes(self) -> list[str]:
+        return [*(self.earlier.classes if self.earlier else []), *self._new_classes]
+
+    @cached_property
+    def tracks(self) -> list[Profiles]:
+        if self.fleet:
+            return self.fleet.library(Path(self.config.out, "library").expanduser() if self.config.out else None)
+        assert self.request.source is not None
+        return self.request.reader.labelled(self.request.source)
+
+    @property
+    def grid(self) -> RangeGrid:
+        return self.earlier.grid if self.earlier else shared_grid(self.tracks)
+
+    def check_readable(self, test: Sequence[Profiles]) -> None:
+        grid = self.grid
+        for track in test:
+            track.on_grid(grid)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Other processes are sent the simulated profiles, so that each need not make its own."""
+        return vars(self) | {"tracks": self.tracks}
 
     def train_dataloader(self) -> Batches:
-        names = self.share(list(self.sweeps))
-        batches = ([name, s.profiles, s.azimuth_deg, s.elevation_deg] for name in names for s in [self.sweeps[name]])
-        return self.in_step(batches, len(names))
-
-    def training_step(self, batch: list[Any], index: int) -> None:
-        if batch:
-            self.entries[batch[0]] = Entries(*(part.cpu() for part in self.model.decompose(*batch[1:])))
-
-    def on_train_end(self) -> None:
-        everyone = {name: entries for part in self.from_everyone(self.entries) for name, entries in part.items()}
-        self.entries = {name: everyone[name] for name in self.sweeps}
+        batches = self._share(target_batches(self.tracks, self.grid))
+        return self._in_step(batches, len(batches))
 
 
-def check_new(classes: Sequence[str], sources: Mapping[str, object]) -> None:
-    """Refuse targets, given as names and where each came from, that are among `classes` already."""
-    for name, source in sources.items():
-        if name in classes:
-            raise InputError(f"{source}: the model has a target {name!r} already. Give only new ones")
+class ProfileFit(StatisticsFit[ProfileData, ProfileModel]):
+    """Decomposes each target for the library. A model that is added to keeps its entries, and its limit for unknown."""
 
+    data_module = ProfileData
+    groups: ClassVar[list[str]] = ["match", "decision"]
 
-def extend(earlier: Checkpoint, targets: Targets, trainer: Mapping[str, Any] | None = None) -> Checkpoint:
-    """Add `targets` to a fitted model. The others' entries, and the limit for unknown, stay as they are."""
-    checkpoint = deepcopy(earlier)
-    model: ProfileModel = checkpoint.model
-    check_new(model.classes, {name: parts[0].name for name, parts in targets.items()})
-    check_classes([*model.classes, *targets], next(iter(targets.values()))[0].name)
-    module = LibraryFit(model, {name: _sweep(model, parts) for name, parts in targets.items()})
-    run(make_trainer(trainer or {}), module)
-    model.cpu().add(module.entries)
-    checkpoint.fingerprints |= {part.fingerprint(): part.name for parts in targets.values() for part in parts}
-    counts = {name: len(sweep.profiles) for name, sweep in module.sweeps.items()}
-    checkpoint.summary["profiles"] = checkpoint.summary.get("profiles", {}) | counts
-    model.eval()
-    return checkpoint
+    def _new_model(self, data: ProfileData) -> ProfileModel:
+        if data.earlier and self.config.fit.afresh:
+            raise InputError("fit.afresh is for Doppler models. Leave checkpoint out to make a new library")
+        frame_deg = data.config.data.frame_deg or FRAME_DEG
+        model = deepcopy(data.earlier).cpu() if data.earlier else empty_model(data.tracks, frame_deg, self.config.match)
+        for track in data.tracks:
+            model.check_aspects(track)
+        return model
 
+    def on_train_start(self) -> None:
+        self.entries: dict[str, Entries] = {}
+        self.profiles: dict[str, int] = {}
 
-def empty_model(targets: Targets, frame_deg: float, matching: Matching) -> ProfileModel:
-    """A model on the grid that all `targets` share: the coarsest step, and the widest window."""
-    parts = [part for parts in targets.values() for part in parts]
-    steps = [part.range_step_m for part in parts if part.range_step_m]
-    step_m = max(steps, default=None)
-    if step_m and len(steps) == len(parts):
-        bins = round(max(part.profiles.shape[1] * step for part, step in zip(parts, steps, strict=True)) / step_m)
-    else:
-        bins = int(torch.tensor([part.profiles.shape[1] for part in parts]).median())
-    some = [part.profiles[:: 1 + len(part.profiles) // 50] for part in parts]
-    floors = torch.cat([rows.quantile(0.25, 1) / rows.amax(1) for rows in some])
-    return ProfileModel([], bins, step_m, frame_deg, matching, simulated=bool(floors.nanmedian() < NOISELESS))
+    def _gather(self, batch: TargetBatch) -> None:
+        entries = self.model.decompose(batch.profiles, batch.azimuth_deg, batch.elevation_deg)
+        self.entries[batch.label] = Entries(*(part.cpu() for part in entries))
+        self.profiles[batch.label] = len(batch.profiles)
 
-
-def fit(
-    targets: Targets,
-    frame_deg: float = FRAME_DEG,
-    matching: Matching | None = None,
-    trainer: Mapping[str, Any] | None = None,
-) -> Checkpoint:
-    """A library of `targets`, each a name and its files' profiles. `trainer` holds Lightning's keys."""
-    return extend(Checkpoint(empty_model(targets, frame_deg, matching or Matching())), targets, trainer)
+    def _solve(self) -> dict[str, float]:
+        for entries, profiles in self._from_everyone((dict(self.entries), dict(self.profiles))):
+            self.entries |= entries
+            self.profiles |= profiles
+        new_classes = self.data.classes[len(self.model.classes) :]
+        if missing := [name for name in new_classes if name not in self.entries]:
+            raise InputError(f"target {missing[0]!r} was not reached, and each target is one batch. {ENDED_EARLY}")
+        self.model.cpu().add({name: self.entries[name] for name in new_classes})
+        record = self.model.record
+        record.fingerprints |= {track.fingerprint(): track.source for track in self.data.tracks}
+        counts = record.summary.get("profiles", {}) | {name: self.profiles[name] for name in new_classes}
+        record.summary["profiles"] = counts
+        return {"targets": len(counts), "profiles": sum(counts.values()), "frames": len(self.model.library.aspects)}

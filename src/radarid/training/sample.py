@@ -1,18 +1,15 @@
 """The bounded sample of training clips on which settings and thresholds are chosen."""
 
-import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from radarid.backend.tensors import interleaved
-from radarid.doppler.conditioning import usable
 from radarid.errors import InputError
-from radarid.io.clips import ClipFormat
-from radarid.io.recording import Recording
-from radarid.sources.recordings import Labelled
+from radarid.signal.clips import ClipFormat, fingerprint
+from radarid.signal.dropouts import usable
+from radarid.signal.recording import Recording
 from radarid.training.splits import FOLDS, assign_folds
 
 MAX_NUMBERS = 32_000_000
@@ -27,15 +24,9 @@ def training_clips(
     """
     for index, clips in enumerate(form.read(recording)):
         if not index and (mark := fingerprint(clips)):
-            fingerprints[mark] = recording.name
+            fingerprints[mark] = recording.source
         good = torch.nn.functional.pad(usable(clips), (1, 1), value=True)
         yield clips, good[:-2] & good[1:-1] & good[2:]
-
-
-def fingerprint(clips: Tensor) -> str | None:
-    """A mark of the first good clip of `clips` that copies share, whatever their format, gain and offset."""
-    good = clips[:64][usable(clips[:64])]
-    return hashlib.sha256((interleaved(good[0].diff()) > 0).numpy().tobytes()).hexdigest()[:24] if len(good) else None
 
 
 @dataclass
@@ -48,10 +39,10 @@ class Sample:
     folds: Tensor
     by_group: bool  # whether no group was split between folds
     weights: list[float]  # for each class, how many clips of the data one of these stands for
-    fingerprints: dict[str, str]  # of the recordings that the clips come from, to their names
+    fingerprints: dict[str, str]  # of the recordings that the clips come from, to their sources
 
 
-def _quotas(counts: Sequence[int], total: int) -> list[int]:
+def equal_quotas(counts: Sequence[int], total: int) -> list[int]:
     """Equal shares of `total`, with what small classes can't use passed on to the larger."""
     quotas = [0] * len(counts)
     for rank, index in enumerate(sorted(range(len(counts)), key=counts.__getitem__)):
@@ -59,20 +50,30 @@ def _quotas(counts: Sequence[int], total: int) -> list[int]:
     return quotas
 
 
+def proportional_quotas(counts: Sequence[int], total: int) -> list[int]:
+    """Shares of `total` in the classes' own ratio. Only a class that would be too small to split gets more."""
+    return [min(count, max(4 * FOLDS, count * total // sum(counts))) for count in counts]
+
+
 def _evenly(count: int, wanted: int) -> Tensor:
     return torch.arange(wanted) * count // max(wanted, 1)
 
 
 def draw_sample(
-    data: Sequence[Labelled], classes: Sequence[str], form: ClipFormat, most: int, least: int = FOLDS
+    data: Sequence[Recording],
+    classes: Sequence[str],
+    form: ClipFormat,
+    most: int,
+    least: int = FOLDS,
+    share_out: Callable[[Sequence[int], int], list[int]] = equal_quotas,
 ) -> Sample:
     """Up to `most` good clips, evenly spaced through each class, which must have `least` of them.
 
-    It depends on nothing but the data.
+    `share_out` divides `most` among the classes. The sample depends on nothing but the data.
     """
-    lengths = [form.count(item.recording) for item in data]
+    lengths = [form.count(item) for item in data]
     totals = [sum(n for n, item in zip(lengths, data, strict=True) if item.label == name) for name in classes]
-    quotas = _quotas(totals, min(most, form.clips_in(MAX_NUMBERS)))
+    quotas = share_out(totals, min(most, form.clips_in(MAX_NUMBERS)))
     wanted = [_evenly(total, quota) for total, quota in zip(totals, quotas, strict=True)]
     clips = torch.empty(sum(quotas), form.clip_samples, dtype=form.dtype)
     labels, groups = list[int](), list[int]()
@@ -86,7 +87,7 @@ def draw_sample(
         passed[label] += length
         if not ((picks >= start) & (picks < start + length)).any():
             continue
-        for block, good in training_clips(item.recording, form, fingerprints):
+        for block, good in training_clips(item, form, fingerprints):
             rows = picks[(picks >= start) & (picks < start + len(block))] - start
             rows = rows[good[rows]]
             start += len(block)
@@ -95,7 +96,7 @@ def draw_sample(
             groups += [numbers.setdefault(item.group, len(numbers))] * len(rows)
     for label, name in enumerate(classes):
         if labels.count(label) < least:
-            example = next(item.recording.name for item in data if item.label == name)
+            example = next(item.source for item in data if item.label == name)
             raise InputError(
                 f"{example}: class {name!r} has {labels.count(label)} clips that are neither silent nor NaN, "
                 f"and a fit needs {least}"

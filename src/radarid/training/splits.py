@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from radarid.sources.recordings import Labelled
+from radarid.signal.tracks import TrackT
 
 FOLDS = 5
 
@@ -20,7 +20,7 @@ def _groups_by_class(labels: Sequence[object], groups: Sequence[object]) -> list
 def assign_folds(labels: Tensor, groups: Tensor) -> tuple[Tensor, bool]:
     """A fold for each clip, and whether every fold is made of whole groups.
 
-    Folds are runs of neighbouring groups, because files in a row tend to come from one sitting. A class that
+    Folds are runs of neighbouring groups, because files in a row tend to come from one session. A class that
     some fold would leave with nothing to train on is cut by time instead.
     """
     fold_of = torch.full_like(groups.bincount(), -1)
@@ -52,8 +52,8 @@ def held_out_groups(labels: Sequence[str], groups: Sequence[str]) -> set[object]
     return held
 
 
-def hold_out(data: Sequence[Labelled]) -> tuple[list[Labelled], list[Labelled]] | None:
-    """Recordings to train on and to test on, or None if there can be no honest test."""
+def hold_out(data: Sequence[TrackT]) -> tuple[list[TrackT], list[TrackT]] | None:
+    """Tracks to train on and to test on, or None if there can be no honest test."""
     held = held_out_groups([item.label for item in data], [item.group for item in data])
     if held is None:
         return None

@@ -84,10 +84,12 @@ def target_return(kind: str, scene: Scene, rng: Generator) -> tuple[Tensor, Tens
 
 def simulate(kind: str, seed: int, scene: Scene | None = None) -> Tensor:
     """A complex64 recording (samples,) of one "drone" or "bird", in clutter and noise."""
+    from torchaudio.functional import add_noise  # loading a model must not need torchaudio
+
     scene, rng = scene or Scene(), Generator().manual_seed(seed)
     target, _ = target_return(kind, scene, rng)
     time_s = torch.arange(len(target), dtype=torch.float64) / scene.sample_rate
     clutter = 1 + 0.2 * torch.complex(*_wander(time_s, 4, rng, 2))  # the ground, and foliage in the wind
     noise = torch.randn(len(target), generator=rng, dtype=torch.complex128)
-    total = target + clutter * _amplitude(scene.clutter_db, rng) + noise / _amplitude(scene.snr_db, rng)
-    return total.to(torch.complex64)
+    clutter = clutter * _amplitude(scene.clutter_db, rng)
+    return (add_noise(target, noise, _uniform(*scene.snr_db, rng)) + clutter).to(torch.complex64)

@@ -14,18 +14,17 @@ from radarid.backend.spectra import chunk_rows
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.recipes import SubspaceRecipe
 from radarid.doppler.sra import SRA
-from radarid.doppler.transform import ComplexLogSpectrum
 from radarid.errors import InputError
 from radarid.evaluation.papers.baselines import representations
 from radarid.evaluation.papers.baselines.pca import pca_distances, principal_axes
 from radarid.evaluation.papers.baselines.svm import robust_pca_scores, svm_scores, warping_distances
 from radarid.evaluation.report.page import Report
-from radarid.evaluation.report.sections import Picture, Progress, Table, percent, plain_log_ticks, short
-from radarid.io.clips import form_of
-from radarid.sources.recordings import Labelled
+from radarid.evaluation.report.sections import Picture, Table, percent, plain_log_ticks, short
+from radarid.progress import with_progress
+from radarid.signal.recording import Recording
 from radarid.training.candidates import fitting_dims
 from radarid.training.error_rates import detection_rates
-from radarid.training.sample import Sample, draw_sample
+from radarid.training.sample import Sample, draw_sample, proportional_quotas
 
 PCA_DIMS = (1, 2, 5, 10, 20, 30, 50, 70, 90, 120, 150, 200)
 WARPING_CELLS = 1e9  # bounds the number of 1 s clips, since every pair of them is compared
@@ -71,8 +70,7 @@ class Study:
         return self.features(partial(representation, window=self.recipe.window, bins=self.recipe.bins), sample)
 
     def spectrum(self, regularise: bool = True) -> Tensor:
-        transform = ComplexLogSpectrum(self.recipe.window, None, self.recipe.bins, self.recipe.phase_weight, regularise)
-        return self.features(transform).flatten(1)
+        return self.features(self.recipe.transform(regularise)).flatten(1)
 
     def pca(self, features: Tensor) -> Scorer:
         features = features.flatten(1)
@@ -127,18 +125,20 @@ class Study:
         }
 
 
-def _two_class_sample(model: DopplerModel, data: Sequence[Labelled], clip_samples: int, most: int) -> Sample:
+def _two_class_sample(model: DopplerModel, data: Sequence[Recording], clip_samples: int, most: int) -> Sample:
     clip_s = clip_samples / model.sample_rate
-    long_enough = [item for item in data if item.recording.samples / item.recording.sample_rate >= clip_s]
+    long_enough = [item for item in data if item.seconds >= clip_s]
     merged = [replace(item, label=str(int(item.label == model.positive))) for item in long_enough]
     if len({item.label for item in merged}) < 2:
         raise InputError(
             f"the paper's tables need recordings of {clip_s:g} s, of {model.positive} and of other classes"
         )
-    return draw_sample(merged, ["0", "1"], replace(form_of(model), clip_samples=clip_samples), most)
+    return draw_sample(
+        merged, ["0", "1"], replace(model.form, clip_samples=clip_samples), most, share_out=proportional_quotas
+    )
 
 
-def _whole_seconds(study: Study, data: Sequence[Labelled]) -> Sample | None:
+def _whole_seconds(study: Study, data: Sequence[Recording]) -> Sample | None:
     """The 1 s clips that dynamic time warping takes, or None if there are too few."""
     second = round(study.model.sample_rate)
     count = int((2 * WARPING_CELLS) ** 0.5 * study.recipe.window / (2 * second))
@@ -165,13 +165,15 @@ def _mean_rates(scorer: Scorer, sample: Sample, splits: int) -> dict[str, np.nda
 def _add_comparison(report: Report, results: dict[str, dict[str, np.ndarray]], note: str) -> None:
     """Add each method's rates at the setting that did best under the first protocol."""
     rows = []
-    report.figures["paper"] = {}
+    report.metrics["paper"] = {}
     for name, rates in results.items():
         first = next(iter(rates.values()), np.zeros((1, 2)))
         best = int(np.lexsort(first.T)[0])
         cells = [percent(rates[p][best, column]) if p in rates else "" for p in PROTOCOLS for column in (0, 1)]
         rows.append([name, *cells, str(PCA_DIMS[best]) if len(first) > 1 else ""])
-        report.figures["paper"][name] = {p: {"eer": r[best, 0], "far_at_frr1": r[best, 1]} for p, r in rates.items()}
+        report.metrics["paper"][name] = {
+            p: {"eer": float(r[best, 0]), "far_at_frr1": float(r[best, 1])} for p, r in rates.items()
+        }
     header = ["Method", *(f"{rate}, {protocol}" for protocol in PROTOCOLS for rate in ("EER", "FAR")), "PCA size"]
     report.headline.append(Table("The paper's comparison", header, rows, note))
 
@@ -214,10 +216,9 @@ def _eigen_spectra(study: Study, features: Tensor, split: Split) -> Picture:
 def add_paper_results(
     report: Report,
     model: DopplerModel,
-    data: Sequence[Labelled],
+    data: Sequence[Recording],
     splits: int,
     most_clips: int,
-    progress: Progress = iter,
 ) -> None:
     """Add the paper's tables 1 to 3 as one, and its figures 5 and 6, to `report`."""
     if not isinstance(model.recipe, SubspaceRecipe):
@@ -229,9 +230,13 @@ def add_paper_results(
         methods.insert(0, ("Dynamic time warping, 1 s clips", seconds, partial(study.warping, seconds)))
     else:
         report.warnings.append("Dynamic time warping is left out: it needs five whole seconds of each class.")
-    results = {name: _mean_rates(build(), sample, splits) for name, sample, build in progress(methods)}
+    results = {
+        name: _mean_rates(build(), sample, splits)
+        for name, sample, build in with_progress(methods, "The paper's comparison")
+    }
     note = (
-        f"Means over {splits} halvings of {len(study.sample.labels):,} training clips. FAR is at 1% missed. "
+        f"Means over {splits} halvings of {len(study.sample.labels):,} training clips, in the classes' own ratio. "
+        "FAR is at 1% missed. "
         "The paper splits by clip, which flatters every method, and picks each PCA size by its FAR on the test half. "
         "By recording is the honest figure."
     )

@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 
 from radarid.backend.spectra import magnitude
-from radarid.doppler.conditioning import usable
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.spectrogram import normalise, stft
 from radarid.evaluation.report.sections import Picture, Section, Table, draw_levels, percent, short
-from radarid.io.clips import form_of
-from radarid.sources.recordings import Labelled
+from radarid.signal.dropouts import usable
+from radarid.signal.recording import Recording
 
 MOST_PANELS = 24
 SIGNATURE_S = 1.5
@@ -31,12 +30,12 @@ def draw_spectrogram(axes: Any, signal: Tensor, sample_rate: float) -> None:
     axes.set(xlabel="Time (s)", ylabel="Doppler (Hz)")
 
 
-def _first_clips(model: DopplerModel, item: Labelled) -> Tensor:
+def _first_clips(model: DopplerModel, item: Recording) -> Tensor:
     count = math.ceil(SIGNATURE_S * model.sample_rate / model.clip_samples)
-    return next(form_of(model).read(item.recording))[:count]
+    return next(model.form.read(item))[:count]
 
 
-def signatures(model: DopplerModel, data: Sequence[Labelled]) -> Picture:
+def signatures(model: DopplerModel, data: Sequence[Recording]) -> Picture:
     examples = {item.label: item for item in reversed(data)}
     picture = Picture("Signatures", "The start of the first recording of each class, in the model's band.")
     with picture.drawing(min(len(examples), MOST_PANELS)) as panels:
@@ -54,13 +53,13 @@ def sensitivity(model: DopplerModel, clips: Tensor) -> tuple[Tensor, Tensor]:
     decibels = torch.zeros(len(clips), bands, requires_grad=True)
     with torch.enable_grad():
         changed = torch.fft.ifft(torch.fft.fft(model.conditioning(clips)) * 10 ** (decibels[:, band] / 20))
-        best = model.score_conditioned(normalise(changed if model.iq else changed.real)).topk(2).values
+        best = model.classifier(normalise(changed if model.iq else changed.real)).topk(2).values
         [slopes] = torch.autograd.grad((best[:, 0] - best[:, 1]).sum(), decibels)
     share = (torch.arange(bands) + 0.5) / bands
     return (share - 0.5 if model.iq else share / 2) * model.sample_rate, slopes.square().mean(0).sqrt()
 
 
-def deciding_frequencies(model: DopplerModel, data: Sequence[Labelled]) -> list[Picture]:
+def deciding_frequencies(model: DopplerModel, data: Sequence[Recording]) -> list[Picture]:
     clips = torch.cat([_first_clips(model, item) for item in data[:: -(-len(data) // 24)]])
     clips = clips[usable(clips)]
     if not len(clips):
@@ -82,7 +81,8 @@ def choices(model: DopplerModel, summary: Mapping[str, Any]) -> Table:
         threshold = f"{model.positive} above log odds of {model.threshold:.3g}"
     steps = {
         "top of the band rolled off": model.conditioning.roll_off,
-        "clutter notched and body centred": model.conditioning.centre,
+        "clutter notched": model.conditioning.clutter_degree,
+        "body centred": model.conditioning.centre,
     }
     settings = [
         ["Clips", f"{model.clip_samples} {'I/Q' if model.iq else 'real'} samples at {model.sample_rate:g} Hz"],
@@ -102,15 +102,16 @@ def recipes(model: DopplerModel, summary: Mapping[str, Any]) -> Table:
     note = (
         f"Of {summary['candidates']} tried on {summary['sample_clips']:,} training clips, holding out {held_out}. "
         f"The error is the {'equal error rate' if len(model.classes) == 2 else 'mean over classes'}. "
-        "Loss ranks the candidates. The leading pooled ones vote as a committee, since their order is partly luck. "
+        "Loss ranks the candidates. The leading pooled ones form an ensemble, since their order is partly luck. "
         "SRA needs a clear lead over it."
     )
     ranking = [[role, percent(row["error"]), f"{row['loss']:.4f}", row["recipe"]] for role, row in rows]
     return Table("Recipes", ["", "Error", "Loss", "Recipe"], ranking, note)
 
 
-def views(model: DopplerModel, data: Sequence[Labelled], summary: Mapping[str, Any]) -> list[Section]:
+def views(model: DopplerModel, data: Sequence[Recording]) -> list[Section]:
     """All of the above, for a model on the CPU."""
+    summary = model.record.summary
     return [
         signatures(model, data),
         *deciding_frequencies(model, data),

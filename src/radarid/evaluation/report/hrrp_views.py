@@ -1,18 +1,17 @@
 """What a range-profile model looks at, and what was chosen for it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from radarid.evaluation.outcome import Outcome, Trajectory
-from radarid.evaluation.report.sections import Picture, Section, Table, short
+from radarid.evaluation.outcome import Outcome
+from radarid.evaluation.report.sections import Picture, Table, short
 from radarid.hrrp.geometry import mean_azimuth
 from radarid.hrrp.model import ProfileModel
 from radarid.hrrp.profiles import align, unit_energy
-from radarid.inference.frames import stacked
-from radarid.io.profiles import Profiles
+from radarid.hrrp.trajectory import Profiles, stacked
 
 MOST_PANELS = 12
 MOST_CURVES = 6
@@ -29,7 +28,7 @@ def _aspect(frame: Profiles) -> str:
 
 def bin_evidence(model: ProfileModel, frame: Profiles) -> tuple[Tensor, Tensor]:
     """A frame's mean profile (bins,), and how far the winner's lead moves with the strength of each bin."""
-    profiles, *angles = stacked([frame], torch.device("cpu"))
+    profiles, *angles = stacked([frame])
     profiles = align(unit_energy(profiles)).abs()
     gains = torch.ones(model.bins, requires_grad=True)
     with torch.enable_grad():
@@ -38,8 +37,8 @@ def bin_evidence(model: ProfileModel, frame: Profiles) -> tuple[Tensor, Tensor]:
     return profiles[0].mean(0), slopes.abs().nan_to_num()
 
 
-def signatures(model: ProfileModel, data: Sequence[Trajectory]) -> Picture:
-    examples = {item.label: item.frames[0] for item in reversed(data)}
+def signatures(model: ProfileModel, tracks: Sequence[Profiles]) -> Picture:
+    examples = {track.label: track for track in reversed(tracks)}
     picture = Picture(
         "Signatures, and which range bins decide",
         "The line is the mean profile of one frame. The shading shows how much each bin moves the winner's lead.",
@@ -47,16 +46,17 @@ def signatures(model: ProfileModel, data: Sequence[Trajectory]) -> Picture:
     places, name = range_axis(model.bins, model.range_step_m)
     with picture.drawing(min(len(examples), MOST_PANELS), height=2.2) as panels:
         for axes, label in zip(panels, sorted(examples), strict=False):
-            profile, weight = (values / (values.max() + 1e-30) for values in bin_evidence(model, examples[label]))
+            frame = model.frames(examples[label].select(slice(examples[label].frame_profiles)))[0]
+            profile, weight = (values / (values.max() + 1e-30) for values in bin_evidence(model, frame))
             axes.fill_between(places, weight, color="tab:orange", alpha=0.45, linewidth=0, step="mid")
             axes.plot(places, profile, linewidth=1)
-            axes.set(title=short(label) + _aspect(examples[label]), xlabel=name, ylim=(0, 1.03))
+            axes.set(title=short(label) + _aspect(frame), xlabel=name, ylim=(0, 1.03))
             axes.set(ylabel="Share of peak", yticks=[0, 0.5, 1])
     return picture
 
 
 def _draw_costs(axes: Any, model: ProfileModel, frame: Profiles, truth: int) -> None:
-    curves = model.curves(*stacked([frame], torch.device("cpu")))[0]
+    curves = model.curves(*stacked([frame]))[0]
     curves = curves[:, : int((curves.nan_to_num(0, 0).diff() != 0).any(0).sum()) + 1]
     shown = list(dict.fromkeys([*curves[:, -1].argsort()[: MOST_CURVES - 1].tolist(), truth]))
     for rank, label in enumerate(shown):
@@ -64,11 +64,11 @@ def _draw_costs(axes: Any, model: ProfileModel, frame: Profiles, truth: int) -> 
         axes.plot(range(1, curves.shape[1] + 1), curves[label], ".-", c=colour, linewidth=3 if label == truth else 1)
     names = [short(model.classes[label], 16) for label in shown]
     axes.legend(axes.lines, names, fontsize=7, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.25))
-    axes.set(title=short(frame.name), xlabel="Singular vectors", ylabel="Cost (rad)")
+    axes.set(title=short(frame.source), xlabel="Singular vectors", ylabel="Cost (rad)")
     axes.locator_params("x", integer=True)
 
 
-def cost_curves(model: ProfileModel, data: Sequence[Trajectory], outcome: Outcome) -> Picture:
+def cost_curves(model: ProfileModel, tracks: Sequence[Profiles], outcome: Outcome) -> Picture:
     right = (outcome.labels == outcome.truth).nonzero()[0][:1].tolist()
     rows = [*right, *outcome.worst(2)] or [0]
     picture = Picture(
@@ -77,11 +77,12 @@ def cost_curves(model: ProfileModel, data: Sequence[Trajectory], outcome: Outcom
     )
     with picture.drawing(len(rows), height=3.5) as panels:
         for axes, row in zip(panels, rows, strict=True):
-            _draw_costs(axes, model, data[outcome.sources[row]].frames[outcome.places[row]], int(outcome.truth[row]))
+            frame = model.frames(tracks[outcome.owners[row]])[outcome.places[row]]
+            _draw_costs(axes, model, frame, int(outcome.truth[row]))
     return picture
 
 
-def choices(model: ProfileModel, summary: Mapping[str, Any]) -> Table:
+def choices(model: ProfileModel) -> Table:
     matching = model.matching
     method = f"{matching.metric.upper()} at η = {matching.energy:g}, against each target's nearest frame"
     if model.searches:
@@ -89,7 +90,7 @@ def choices(model: ProfileModel, summary: Mapping[str, Any]) -> Table:
     unknown = "only at aspects that the library lacks"
     if model.rejects_unknown and model.threshold is not None:
         unknown = f"a cost over {model.threshold:.3g} rad with no clear lead"
-    profiles = sum(summary["profiles"].values())
+    profiles = sum(model.record.summary["profiles"].values())
     rows = [
         ["Library", f"{len(model.classes)} targets, {profiles:,} profiles, {len(model.library.aspects):,} frames"],
         ["Range grid", f"{model.bins} bins" + (f" of {model.range_step_m:.3g} m" if model.range_step_m else "")],
@@ -98,10 +99,3 @@ def choices(model: ProfileModel, summary: Mapping[str, Any]) -> Table:
         ["Unknown", unknown],
     ]
     return Table("What was chosen", ["Setting", "Value"], rows)
-
-
-def views(
-    model: ProfileModel, data: Sequence[Trajectory], outcome: Outcome | None, summary: Mapping[str, Any]
-) -> list[Section]:
-    """All of the above, for a model on the CPU."""
-    return [signatures(model, data), *([cost_curves(model, data, outcome)] if outcome else []), choices(model, summary)]

@@ -1,5 +1,6 @@
 """One run's findings: a verdict, figures, and a page that needs nothing but itself."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -7,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from radarid.constants import UNKNOWN
-from radarid.evaluation.outcome import Outcome, metrics
+from radarid.evaluation.metrics import metrics
+from radarid.evaluation.outcome import Outcome
 from radarid.evaluation.report.sections import Picture, Section, Table, percent, plain_log_ticks, short
 from radarid.training.error_rates import detection_curve
 
@@ -15,10 +17,12 @@ MOST_CLASSES_SHOWN = 40
 MOST_CURVES = 10  # as many as there are colours
 
 
-@dataclass
+@dataclass(repr=False)
 class Report:
+    """What a test found. It prints as its verdict, and shows itself whole in a notebook."""
+
     verdict: str
-    figures: dict[str, Any]  # for metrics.json
+    metrics: dict[str, Any]  # the contents of metrics.json
     headline: list[Table] = field(default_factory=list)  # shown in the terminal too
     details: list[Section] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -28,18 +32,23 @@ class Report:
     def untested(cls, verdict: str) -> Self:
         return cls(verdict, {"accuracy": None, "tested_on": None})
 
-    def html(self) -> str:
+    def html(self, whole_page: bool = True) -> str:
+        """The contents of report.html, or only the part that goes inside another page."""
         import jinja2
 
         template = jinja2.Template(Path(__file__).with_suffix(".html").read_text("utf-8"), autoescape=True)
-        return template.render(
-            verdict=self.verdict, warnings=self.warnings, notes=self.notes, sections=self.headline + self.details
-        )
+        return template.render(report=self, sections=self.headline + self.details, whole_page=whole_page)
+
+    def _repr_html_(self) -> str:
+        return self.html(whole_page=False)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.verdict, *self.warnings, *self.notes])
 
 
 def _results(outcome: Outcome, figures: dict[str, Any]) -> Table:
     names = {
-        "accuracy": f"Right label, per {outcome.unit}",
+        "accuracy": f"Right label, per {outcome.segment_name}",
         "eer": "Equal error rate",
         "far_at_frr1": f"False alarms when 1% of {outcome.positive} is missed",
         "unknown_rate": "Labelled unknown",
@@ -96,33 +105,35 @@ def _detection(outcome: Outcome) -> Picture:
     return picture
 
 
-def _mistakes(outcome: Outcome) -> Table:
+def _mistakes(outcome: Outcome, place_of: Callable[[int], str]) -> Table:
     rows = []
     for row in outcome.worst(10):
         truth, label = outcome.truth[row], outcome.labels[row]
-        place = outcome.places[row]
-        where = f"{place * outcome.clip_s:.2f} s" if outcome.clip_s else f"frame {place}"
+        where = place_of(outcome.places[row])
         gap = outcome.scores[row, label] - outcome.scores[row, truth]
-        name = outcome.names[outcome.sources[row]]
+        name = outcome.tracks[outcome.owners[row]].source
         rows.append([name, where, outcome.classes[truth], outcome.classes[label], f"{gap:.2f}"])
     note = "The most confident one of each recording." if rows else "There were none."
     return Table("Worst mistakes", ["File", "Where", "Truth", "Label", "Lead in score"], rows, note)
 
 
 def _verdict(outcome: Outcome, figures: dict[str, Any]) -> str:
-    verdict = f"{percent(figures['accuracy'])} of {len(outcome.labels):,} {outcome.unit}s got the right label"
-    verdict += f", in {len(outcome.names):,} {figures['tested_on']}"
+    verdict = f"{percent(figures['accuracy'])} of {len(outcome.labels):,} {outcome.segment_name}s got the right label"
+    verdict += f", in {len(outcome.tracks):,} {figures['tested_on']}"
     if "eer" in figures:
         verdict += f"; the equal error rate in detecting {outcome.positive} is {percent(figures['eer'])}"
     return verdict + "."
 
 
-def report_on(outcome: Outcome, tested_on: str) -> Report:
-    """What both recognisers report. `tested_on` describes the recordings, as in "held-out recordings"."""
+def report_on(outcome: Outcome, tested_on: str, place_of: Callable[[int], str]) -> Report:
+    """What both recognisers report.
+
+    `tested_on` describes the tracks, as in "held-out recordings". `place_of` is the model's own.
+    """
     figures = metrics(outcome) | {"tested_on": tested_on}
     report = Report(_verdict(outcome, figures), figures, [_results(outcome, figures)])
     if outcome.blank:
-        report.warnings.append(f"{outcome.blank:,} silent or NaN {outcome.unit}s are left out of the figures.")
+        report.warnings.append(f"{outcome.blank:,} silent or NaN {outcome.segment_name}s are left out of the figures.")
     if outcome.duplicates:
         report.warnings.append(
             f"{len(outcome.duplicates)} test file(s) duplicate training files, which flatters these figures."
@@ -132,5 +143,5 @@ def report_on(outcome: Outcome, tested_on: str) -> Report:
     report.details.append(_confusion(outcome))
     if len(np.unique(outcome.truth)) > 1:
         report.details.append(_detection(outcome))
-    report.details.append(_mistakes(outcome))
+    report.details.append(_mistakes(outcome, place_of))
     return report

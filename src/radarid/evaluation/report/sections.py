@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -57,7 +57,6 @@ class Picture:
 
 
 Section = Table | Picture
-Progress = Callable[[Sequence[Any]], Iterable[Any]]  # iterates over its argument, perhaps under a progress bar
 
 
 def draw_levels(axes: Any, decibels: Any, extent: tuple[float, float, float, float], lowest: float) -> None:

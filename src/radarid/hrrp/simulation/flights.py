@@ -13,6 +13,7 @@ from radarid.constants import SPEED_OF_LIGHT
 from radarid.hrrp.geometry import area_vectors, towards_radar
 from radarid.hrrp.profiles import Radar, range_profiles
 from radarid.hrrp.simulation.scattering import Scatterer
+from radarid.ranges import FINITE, NOT_NEGATIVE, POSITIVE, check_ranges
 
 Field = Callable[[Tensor, Tensor], Tensor]  # azimuths and elevations (A,) to the field (A, frequencies)
 # Length and span in metres, wing sweep in degrees, and engines. The types are generic.
@@ -37,6 +38,11 @@ class Flights:
     offset_bins: float = 20.0
     distortion: float = 0.01
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_ranges(self, "flights.", frames=POSITIVE, profiles=POSITIVE, snr_db=FINITE, seed=NOT_NEGATIVE)
+        errors = ("aspect_error_deg", "drift_bins", "offset_bins", "distortion")
+        check_ranges(self, "flights.", **dict.fromkeys(errors, NOT_NEGATIVE))
 
 
 def _within(limit: float, rng: Generator, *shape: int) -> Tensor:

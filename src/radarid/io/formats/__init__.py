@@ -7,7 +7,7 @@ from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 
-from radarid.errors import InputError, blame
+from radarid.errors import InputError, error_context
 from radarid.io.contents import Contents
 from radarid.io.options import ReadOptions
 
@@ -33,7 +33,7 @@ def format_of(path: Path) -> str | None:
 @contextmanager
 def reading(path: object) -> Iterator[None]:
     """Turn any failure to read `path` into one message. Format libraries raise all kinds on damaged files."""
-    with blame(path):
+    with error_context(path):
         try:
             yield
         except InputError:

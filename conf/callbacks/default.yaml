@@ -1,0 +1,4 @@
+# A progress bar.
+progress:
+  _target_: radarid.training.trainer.GatheringProgress
+  leave: true

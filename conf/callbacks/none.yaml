@@ -1,0 +1,2 @@
+# No callbacks, and so no progress bar.
+{}

@@ -1,0 +1,93 @@
+"""Range profiles with their aspects, and the range grid that they lie on."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from radarid.errors import InputError, error_context
+from radarid.hrrp.profiles import cut_frames, resample
+from radarid.signal.tracks import Track
+
+FRAME_PROFILES = 256
+
+
+@dataclass(frozen=True)
+class RangeGrid:
+    """What a model takes: a number of range bins and, if it is known, their spacing."""
+
+    bins: int
+    range_step_m: float | None
+
+    def resampled(self, profiles: Tensor, range_step_m: float | None) -> Tensor:
+        """Magnitude `profiles` (..., any bins), whose own step is `range_step_m`, on this grid."""
+        bins, own_m = profiles.shape[-1], self.range_step_m
+        if range_step_m and own_m and (bins != self.bins or not math.isclose(range_step_m, own_m, rel_tol=1e-4)):
+            return resample(profiles, range_step_m, own_m, self.bins)
+        if bins != self.bins:
+            raise InputError(
+                f"has {bins} range bins where the library has {self.bins}. "
+                "To resample, both need a range_step_m. Profiles are rows, and range bins are columns"
+            )
+        return profiles
+
+
+@dataclass(frozen=True, eq=False)
+class Profiles(Track):
+    """A trajectory or a sweep. Angles that are not known are NaN."""
+
+    profiles: Tensor  # (count, bins) magnitudes
+    azimuth_deg: Tensor  # (count,)
+    elevation_deg: Tensor
+    range_step_m: float | None
+    frame_deg: float | None = None  # the widest span of its frames, if that is not left to the model
+    frame_profiles: int = FRAME_PROFILES  # the most in one of its frames
+
+    @property
+    def has_azimuth(self) -> bool:
+        return not self.azimuth_deg.isnan().any()
+
+    @property
+    def tensors(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The profiles, azimuths and elevations, as a model takes them."""
+        return self.profiles, self.azimuth_deg, self.elevation_deg
+
+    def holding(self, profiles: Tensor, azimuth_deg: Tensor, elevation_deg: Tensor) -> Self:
+        """The same track with other profiles."""
+        return replace(self, profiles=profiles, azimuth_deg=azimuth_deg, elevation_deg=elevation_deg)
+
+    def select(self, rows: slice | Tensor | list[int]) -> Self:
+        """The profiles at `rows` alone."""
+        return self.holding(*(tensor[rows] for tensor in self.tensors))
+
+    def on_grid(self, grid: RangeGrid) -> Self:
+        """The same profiles on another range `grid`."""
+        with error_context(self.source):
+            profiles = grid.resampled(self.profiles, self.range_step_m)
+        return replace(self, profiles=profiles, range_step_m=grid.range_step_m)
+
+    def frames(self, default_deg: float) -> list[Self]:
+        """The trajectory in frames, by aspect. Those with too many profiles are cut into equal parts."""
+        spans = cut_frames(
+            self.azimuth_deg.nan_to_num(), self.elevation_deg.nan_to_num(), self.frame_deg or default_deg
+        )
+        runs = [torch.arange(span.start, span.stop) for span in spans]
+        return [self.select(part) for run in runs for part in run.tensor_split(-(-len(run) // self.frame_profiles))]
+
+    def fingerprint(self) -> str:
+        """The same for copies of these profiles, at any gain."""
+        return hashlib.sha256((self.profiles.diff() > 0).numpy().tobytes()).hexdigest()[:24]
+
+
+def joined(parts: Sequence[Profiles]) -> Profiles:
+    """`parts`, which share a range grid, end to end."""
+    return parts[0].holding(*(torch.cat(tensors) for tensors in zip(*(part.tensors for part in parts), strict=True)))
+
+
+def stacked(frames: Sequence[Profiles]) -> tuple[Tensor, ...]:
+    """A model's arguments (frames, profiles, ...) for `frames` of equal size."""
+    return tuple(torch.stack(tensors) for tensors in zip(*(frame.tensors for frame in frames), strict=True))

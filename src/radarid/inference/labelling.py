@@ -1,0 +1,88 @@
+"""Label files or arrays. A bad one is named, and the rest are still labelled."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from radarid.decision.recogniser import Recogniser, Segments
+from radarid.errors import InputError
+from radarid.inference.batches import classify
+from radarid.inference.models import for_run
+from radarid.inference.tables import TABLES, Rows
+from radarid.inference.workers import over_files
+from radarid.io.tables import Columns
+from radarid.signal.tracks import Track
+from radarid.sources.request import Request
+
+T = TypeVar("T")
+Render = Callable[[str, Columns], T]  # from a table's name and some rows to what is kept of them
+
+
+class Labelling:
+    """One run of `predict`."""
+
+    def __init__(self, model: Recogniser, request: Request) -> None:
+        source = request.source
+        assert source is not None
+        self.model = for_run(model, request.config)
+        self.reader = request.reader
+        self.batch_size = request.config.batch_size
+        self.tables = TABLES[model.kind](model, request.config.decision)
+        self.files: list[Path] = []
+        self.arrays: list[Track] = []
+        self.names: dict[str, str] = {}  # of the files, in the tables
+        if isinstance(source, Path):
+            self.files = self.reader.files(source)
+            self.names = {str(f): "/".join(f.parts[len(source.parts) :]) or f.as_posix() for f in self.files}
+        else:
+            self.arrays = self.reader.from_arrays(source)
+        self.inputs = len(self.files) + len(self.arrays)
+        self.failures: list[str] = []
+
+    def _opened(self, files: Sequence[Path], errors: list[InputError]) -> Iterator[Track]:
+        for file in files:
+            try:
+                yield from self.reader.open(file)
+            except InputError as error:
+                errors.append(error)
+
+    def _rows(self, tracks: Iterable[Track], errors: list[InputError]) -> Iterator[Rows]:
+        """A track that fails part of the way keeps its rows in the main table, and gets no verdict."""
+        failed = set[str]()
+
+        def cut(track: Track) -> Iterator[Segments]:
+            try:
+                yield from self.model.segments(track)
+            except InputError as error:
+                errors.append(error)
+                failed.add(track.source)
+
+        for track, runs in classify(self.model, tracks, self.batch_size, cut):
+            for table, columns in self.tables.rows(self.names.get(track.source, track.source), runs):
+                if table == self.tables.main or track.source not in failed:
+                    yield table, columns
+
+    def results(self, render: Render[T], report: Callable[[str], None]) -> Iterator[tuple[str, T]]:
+        """Each table's name with some of its rows, rendered, in the order of the inputs.
+
+        The message of each input that fails goes to `report`. If all do, that is an `InputError`.
+        """
+
+        def work(files: Sequence[Path]) -> Iterator[tuple[str, T] | InputError]:
+            errors: list[InputError] = []
+            for table, columns in self._rows(self.arrays or self._opened(files, errors), errors):
+                while errors:
+                    yield errors.pop(0)
+                yield table, render(table, columns)
+            yield from errors
+
+        for result in over_files(work, self.files, self.model.device.type == "cpu"):
+            if not isinstance(result, InputError):
+                yield result
+                continue
+            if self.inputs == 1:
+                raise result
+            self.failures.append(str(result))
+            report(str(result))
+        if len(self.failures) == self.inputs:
+            raise InputError(f"none of the {self.inputs} inputs could be labelled")

@@ -1,0 +1,81 @@
+"""Bring what an earlier release stored up to today's format, one version at a time.
+
+The numbers here are those of the release that wrote the file. They never change, whatever the defaults become.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+Stored = dict[str, Any]
+
+
+def _doppler_from_format_1(settings: Stored, state: Stored) -> tuple[Stored, Stored]:
+    classifier, recipe = settings["recipe"]
+    if classifier == "pooled":
+        constants = {
+            "hops_per_window": 4,
+            "bands": 33,
+            "line_bands": 24,
+            "envelope_quantiles": 16,
+            "envelope_floor": 0.01,
+            "slow_cosines": 64,
+            "slow_bands": 16,
+            "depth": 1e-4,
+        }
+        recipe = recipe | {"constants": constants}
+    steps = settings["conditioning"]
+    settings = settings | {
+        "classifier": classifier,
+        "recipe": recipe,
+        "conditioning": {
+            "roll_off": (0.8, 0.9) if steps["roll_off"] else None,
+            "clutter_degree": 2 if steps["centre"] else None,
+            "centre": steps["centre"],
+        },
+        "band_spectrum": {"bands": 8, "band_share": 0.8, "least_windows": 2.5},
+    }
+    new_prefixes = {
+        "features.products": "classifier.products",
+        "classifier": "classifier.discriminant" if classifier == "pooled" else "classifier.sra",
+        "calibration": "classifier.calibration",
+        "novelty": "novelty",
+    }
+    renamed = {}
+    for key, tensor in state.items():
+        prefix, _, name = key.rpartition(".")
+        renamed[f"{new_prefixes[prefix]}.{'member_weights' if name == 'votes' else name}"] = tensor
+    return settings, renamed
+
+
+def _profiles_from_format_1(settings: Stored, state: Stored) -> tuple[Stored, Stored]:
+    searches = settings["matching"]["method"] == "search"
+    return settings | {
+        "width_deg": settings["frame_deg"] * (1.5 if searches else 1),
+        "step_deg": settings["frame_deg"] / (2 if searches else 5),
+        "constants": {
+            "rank": 6,
+            "floor": 0.05,
+            "measured_exponent": 0.25,
+            "simulated_exponent": -0.25,
+            "shortlist": 8,
+            "clear_lead": 0.9,
+        },
+    }, state
+
+
+def _from_format_1(stored: Stored) -> Stored:
+    """Format 2 holds the constants that define features, and has the thresholds in the state."""
+    recogniser, migrate = {
+        "DopplerModel": ("doppler", _doppler_from_format_1),
+        "ProfileModel": ("hrrp", _profiles_from_format_1),
+    }[stored["model"]]
+    settings, state = migrate(stored["settings"], stored["state"])
+    threshold = math.nan if settings["threshold"] is None else settings["threshold"]
+    thresholds = torch.tensor([threshold, settings["rejects_unknown"]], dtype=torch.float64)
+    return stored | {"recogniser": recogniser, "settings": settings, "state": state | {"_extra_state": thresholds}}
+
+
+MIGRATIONS: dict[int, Callable[[Stored], Stored]] = {1: _from_format_1}  # from each version to the next

@@ -1,0 +1,58 @@
+"""A signal over time, wherever its samples are kept."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from radarid.errors import InputError
+from radarid.signal.tracks import Track
+
+BLOCK = 1 << 19  # samples
+SampleReader = Callable[[int, int], np.ndarray]  # from a start and a stop to the samples between
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """The samples of a recording that is an array."""
+
+    samples: np.ndarray
+
+    def __call__(self) -> SampleReader:
+        return lambda start, stop: self.samples[start:stop]
+
+
+@dataclass(frozen=True, eq=False)
+class Recording(Track):
+    """Real or complex samples at a known rate, read a block at a time."""
+
+    sample_rate: float
+    samples: int
+    iq: bool
+    open: Callable[[], SampleReader]
+    origin: str = "array"  # where in the file the samples are
+    first: int = 0  # the sample of the file at which this recording starts
+
+    @classmethod
+    def of(cls, source: str, samples: np.ndarray, sample_rate: float) -> Self:
+        """A recording of `samples` (count,) that are in memory."""
+        return cls(source, sample_rate, len(samples), np.iscomplexobj(samples), InMemory(samples))
+
+    @property
+    def seconds(self) -> float:
+        return self.samples / self.sample_rate
+
+    def between(self, start: int, stop: int) -> Self:
+        """The stretch from sample `start` up to `stop`."""
+        if not 0 <= start < stop <= self.samples:
+            stretch = f"{start / self.sample_rate:g} s to {stop / self.sample_rate:g} s"
+            raise InputError(f"{self.source}: {stretch} is not a stretch of its {self.seconds:g} s")
+        return replace(self, first=self.first + start, samples=stop - start)
+
+    def blocks(self) -> Iterator[tuple[np.ndarray, bool]]:
+        """The samples in order, and whether each block is the last."""
+        read = self.open()
+        end = self.first + self.samples
+        for start in range(self.first, end, BLOCK):
+            yield read(start, min(start + BLOCK, end)), start + BLOCK >= end

@@ -1,0 +1,21 @@
+"""What both recognisers are given: the returns of one target."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Self, TypeVar
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """One target's signal or range profiles. It pickles, and a file may yield several."""
+
+    source: str  # the file or array that it came from, for messages and tables
+    _: KW_ONLY
+    label: str = ""  # its class, where that is known
+    group: str = ""  # tracks of one group are never split between training and testing
+
+    def labelled(self, label: str, group: str | None = None) -> Self:
+        """This track as one of the class `label`. By default it is a group of its own."""
+        return replace(self, label=label, group=group or self.source)
+
+
+TrackT = TypeVar("TrackT", bound=Track)
