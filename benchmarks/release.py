@@ -20,7 +20,7 @@ import soundfile
 import torch
 from timing import ROOT, race, shown
 
-TURNS = 3
+TURNS = 5
 
 
 def quietly(*arguments):

@@ -19,6 +19,7 @@ class Classifier(nn.Module, ABC):
     """Conditioned clips (batch, samples) to scores (batch, classes) on a log scale."""
 
     pools_covariance: ClassVar[bool]  # whether its `Moments` keep one scatter matrix for all classes
+    normalises: ClassVar[bool]  # whether its features take gain and offset out by themselves
     chunks_at_once: ClassVar[int]  # how many cache-sized chunks of clips it is quickest on
 
     def __init__(self) -> None:
@@ -42,6 +43,7 @@ class PooledClassifier(Classifier):
     """Summaries over time and their products, under a pooled covariance. Its scores are log probabilities."""
 
     pools_covariance = True
+    normalises = False
     chunks_at_once = 1
 
     def __init__(
@@ -76,6 +78,7 @@ class SubspaceClassifier(Classifier):
     """The paper's transform, and SRA. Its scores are −log g."""
 
     pools_covariance = False
+    normalises = True
     chunks_at_once = PRODUCT_CHUNKS
 
     def __init__(self, transform: ComplexLogSpectrum, sra: SRA) -> None:

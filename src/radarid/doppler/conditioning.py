@@ -62,10 +62,17 @@ class Conditioning:
     clutter_degree: int | None = None  # of the polynomial trend that is subtracted
     centre: bool = False
 
-    def __call__(self, clips: Tensor) -> Tensor:
+    def filtered(self, clips: Tensor) -> Tensor:
+        """`clips` after the steps, at any gain and offset: for features that normalise by themselves."""
         if self.roll_off:
             clips = roll_off(normalise(clips), *self.roll_off)
         if self.clutter_degree:
             clips = notch_clutter(clips, self.clutter_degree)
-        clips = normalise(clips)
-        return centre_body(clips) if self.centre else clips
+        return centre_body(normalise(clips)) if self.centre else clips
+
+    def normalised(self, filtered: Tensor) -> Tensor:
+        """`filtered` clips at unit power. Centred ones are so already, and their mean is the body."""
+        return filtered if self.centre else normalise(filtered)
+
+    def __call__(self, clips: Tensor) -> Tensor:
+        return self.normalised(self.filtered(clips))

@@ -145,22 +145,25 @@ class DopplerModel(Recogniser[Recording]):
         with full_precision(batch):
             return map_chunks(function, batch, rows=chunk_rows(batch) * self.classifier.chunks_at_once)
 
-    def _of_conditioned(self, function: Callable[[Tensor], Tensor], clips: TensorLike) -> Tensor:
-        """A vector (..., size) for each of `clips`: what `function` makes of it once it is conditioned."""
+    def _for_classifier(self, clips: Tensor) -> Tensor:
+        return self.conditioning.filtered(clips) if self.classifier.normalises else self.conditioning(clips)
+
+    def _vectors(self, function: Callable[[Tensor], Tensor], clips: TensorLike) -> Tensor:
+        """The vector (..., size) that `function` makes of each of `clips`."""
         clips = self._checked(clips)
-        rows = self._in_chunks(lambda batch: function(self.conditioning(batch)), clips)
+        rows = self._in_chunks(function, clips)
         return rows.reshape(*clips.shape[:-1], rows.shape[-1])
 
     def embed(self, clips: TensorLike) -> Tensor:
         """The features (..., D) that the classifier sees."""
-        return self._of_conditioned(self.classifier.features, clips)
+        return self._vectors(lambda batch: self.classifier.features(self._for_classifier(batch)), clips)
 
     def band_spectra(self, clips: TensorLike) -> Tensor:
         """What `novelty` sees (..., 1 + bands)."""
-        return self._of_conditioned(self.band_spectrum, clips)
+        return self._vectors(lambda batch: self.band_spectrum(self.conditioning(batch)), clips)
 
     def forward(self, clips: TensorLike) -> Tensor:
-        return self._of_conditioned(self.classifier, clips)
+        return self._vectors(lambda batch: self.classifier(self._for_classifier(batch)), clips)
 
     def _likeliest(self, log_probabilities: Tensor) -> Tensor:
         """The label (batch,) of each clip. With a threshold, that alone says whether it is the positive class."""
@@ -173,12 +176,15 @@ class DopplerModel(Recogniser[Recording]):
         return ranking.argmax(1)
 
     def _decide(self, clips: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        conditioned = self.conditioning(clips)
+        conditioned = self._for_classifier(clips)
         scores = self.classifier(conditioned)
         no_signal = ~(usable(clips) & scores.isfinite().all(-1))
         scores = scores.masked_fill(no_signal.unsqueeze(1), math.nan)
         log_probabilities = self.classifier.log_probabilities(scores)
-        unknown = no_signal | self.novelty(self.band_spectrum(conditioned)) if self.rejects_unknown else no_signal
+        unknown = no_signal
+        if self.rejects_unknown:
+            normalised = self.conditioning.normalised(conditioned) if self.classifier.normalises else conditioned
+            unknown = no_signal | self.novelty(self.band_spectrum(normalised))
         return scores, log_probabilities.exp(), self._likeliest(log_probabilities).masked_fill(unknown, -1)
 
     @torch.no_grad()
