@@ -1,6 +1,6 @@
 """The GPU tests, then the GPU benchmarks: python benchmarks/cuda.py
 
-It needs only torch with its Triton, NumPy, SciPy and pytest, and radarid need not be installed.
+It needs only torch with its Triton, torchaudio, NumPy, SciPy and pytest, and radarid need not be installed.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Every GPU path against the CPU. These need only torch, NumPy and pytest."""
+"""Every GPU path against the CPU. These need only torch, torchaudio, NumPy and pytest."""
 
 from contextlib import contextmanager
 from pathlib import Path

@@ -170,9 +170,14 @@ def test_loading_imports_neither_lightning_nor_hydra():
     paths = [str(path) for path in DEMOS.glob("*.ckpt")]
     code = f"import sys, radarid\nfor path in {paths}: radarid.load(path)\nprint(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "radarid.hrrp.model" in modules and not {"lightning", "hydra", "pandas", "matplotlib", "torchaudio"} & set(
-        modules
-    )
+    assert "radarid.hrrp.model" in modules and not {
+        "lightning",
+        "hydra",
+        "omegaconf",
+        "pandas",
+        "matplotlib",
+        "torchaudio",
+    } & set(modules)
 
 
 def test_stored_models_keep_their_scores():

@@ -147,6 +147,7 @@ def test_a_run_is_repeated_from_its_own_config(site):
         ("model.windows=[16,10]", "multiple of 4"),
         ("flights.frames=0", "flights.frames=0"),
         ("sweep.elevation_deg=[95]", "from -90 to 90"),
+        ("trainer=3", "must be a string"),
         ("logger=paper", "csv"),
         ("out=${nowhere}", "nowhere"),
     ],

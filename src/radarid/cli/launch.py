@@ -67,10 +67,12 @@ class _Jobs:
     def __init__(self, command: Command, default_out: str | None) -> None:
         self.command = command
         self.default_out = default_out
+        self.started = False
         self.status = 0
         self.error: Exception | None = None
 
     def run(self, composed: DictConfig) -> None:
+        self.started = True
         job = HydraConfig.get()
         if job.mode == RunMode.MULTIRUN:
             log.info(f"\nRun {job.job.num}: {' '.join(job.overrides.task)}")
@@ -113,4 +115,8 @@ def launch(command: Command, arguments: Sequence[str], default_out: str | None =
         raise as_input_error(error) from error
     except OmegaConfBaseException as error:
         raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+    except ValueError as error:
+        if jobs.started:
+            raise
+        raise InputError(str(error)) from error  # Hydra's word on flags that clash, or a number for a group
     return jobs.status

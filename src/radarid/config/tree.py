@@ -1,4 +1,7 @@
-"""Configs from nested dictionaries, and back. OmegaConf converts and checks the types."""
+"""Configs from nested dictionaries, and back. OmegaConf converts and checks the types.
+
+It is imported where it is used, so that loading a model needs none of Hydra's packages.
+"""
 
 import difflib
 import os
@@ -6,9 +9,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, fields, is_dataclass, replace
 from functools import cache
 from typing import Any
-
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
 from radarid.config.schema import Config, RunOptions
 from radarid.constants import CONF
@@ -73,6 +73,9 @@ def plain(value: Any) -> Any:
 
 def _merged(options: Any, values: Mapping[str, Any], prefix: str) -> Any:
     """A copy of the dataclass `options`, with `values` converted to its types."""
+    from omegaconf import OmegaConf
+    from omegaconf.errors import OmegaConfBaseException
+
     for key, _ in leaves(values, prefix):
         if key not in known_keys():
             raise no_such_key(key, known_keys())
@@ -99,6 +102,8 @@ def updated(config: Config, tree: Mapping[str, Any]) -> Config:
 
 def as_yaml(config: Config) -> str:
     """Every key, resolved."""
+    from omegaconf import OmegaConf
+
     lightning = {key: getattr(config, key) for key in LIGHTNING_GROUPS}
     return OmegaConf.to_yaml(plain(typed_tree(config) | lightning | config.own_keys))
 
@@ -110,6 +115,8 @@ def choices_of(group: str) -> list[str]:
 
 def group_option(group: str, name: str, out: str | None = None) -> Tree:
     """The contents of one option of a config group, such as the `logger` named "csv", for a run in `out`."""
+    from omegaconf import OmegaConf
+
     if name not in choices_of(group):
         raise InputError(f"{group}={name} is none of {', '.join(choices_of(group))}")
     parent = OmegaConf.create({"out": plain(out), group: OmegaConf.load(CONF / group / f"{name}.yaml")})

@@ -20,7 +20,8 @@ class Examiner(ABC, Generic[ModelT, TrackT]):
     tracks_name: ClassVar[str]  # what a report calls them
 
     def __init__(self, model: ModelT, config: Config, data: Any = None) -> None:
-        self.model = on_device(for_run(model, config), "cpu")
+        self._running = for_run(model, config)
+        self.model = on_device(self._running, "cpu")  # for pictures
         self.config = config
         self.data = data
 
@@ -48,10 +49,10 @@ class Examiner(ABC, Generic[ModelT, TrackT]):
 
     def report(self, tracks: Sequence[TrackT], tested_on: str = "", stand_in: ModelT | None = None) -> Report:
         """The report on labelled `tracks`, which `tested_on` describes. A `stand_in` gives the figures, if set."""
-        tested = self.model if stand_in is None else stand_in.operate(self.config.decision)
-        outcome = outcome_of(on_device(tested, self.config.device), tracks, self._positive(), self.config.batch_size)
+        tested = self._running if stand_in is None else for_run(stand_in, self.config)
+        outcome = outcome_of(tested, tracks, self._positive(), self.config.batch_size)
         report = report_on(outcome, tested_on or f"test {self.tracks_name}", tested.place_of)
-        self._add_test_results(report, tested, tracks, outcome)
+        self._add_test_results(report, on_device(tested, "cpu"), tracks, outcome)
         return self._described(report, tracks)
 
     def _described(self, report: Report, shown: Sequence[TrackT]) -> Report:

@@ -171,10 +171,12 @@ class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
         if record.statistics:
             self.moments.add(Moments(**record.statistics))
         counts = dict(zip(self.model.classes, map(int, self.moments.counts), strict=True))
+        is_whole = self.clips_seen == self.data.clips
         if missing := [name for name, count in counts.items() if not count]:
-            is_whole = self.clips_seen == self.data.clips
             cause = " that are neither silent nor NaN" if is_whole else f". {ENDED_EARLY}"
             raise InputError(f"class {missing[0]!r} has no clips{cause}")
+        if not is_whole and self.trainer.is_global_zero:
+            log.warning(f"The statistics are of {self.clips_seen:,} of {self.data.clips:,} clips. {ENDED_EARLY}")
         self.model.classifier.solve(self.moments)
 
         size_mb = self.moments.scatter.nbytes / 2**20
