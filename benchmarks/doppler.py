@@ -11,6 +11,7 @@ from timing import ROOT, limit, peak_mb, peaks, race, row, tensor_core_rate
 import radarid
 from radarid.backend.kernels import plain_spectrograms
 from radarid.doppler import SRA, ComplexLogSpectrum, Scene, simulate
+from radarid.signal.resampling import BETA, HALF_WIDTH, Resampler, rate_ratio
 
 CHUNK = {"cpu": 256, "cuda": 4096}  # clips that suit a peer
 SCALE = {"cpu": 1, "cuda": 8}  # it takes larger batches to fill a GPU
@@ -95,6 +96,21 @@ def _scores_row(classes, clips):
         bound,
         peak_mb(runs["radarid"], device),
     )
+
+
+def resampler(device):
+    """Beside torchaudio's, with a filter of the same length and window. Both run on the CPU."""
+    from torchaudio.transforms import Resample
+
+    for rate in (10_000, 20_000, 44_100):
+        signal = torch.sin(torch.arange(2_000_000).double() * (2 * math.pi * 700 / rate)).float()
+        theirs = Resample(rate, 4000, "sinc_interp_kaiser", HALF_WIDTH // 2, 1.0, BETA)
+        runs = {
+            "radarid": lambda rate=rate, signal=signal: Resampler(rate_ratio(rate, 4000)).push(signal.numpy(), True),
+            "torchaudio": partial(theirs, signal),
+        }
+        _agree(*(run()[1000:9000] for run in runs.values()))
+        row(f"Resample 2,000,000 samples from {rate:,} Hz to 4,000 Hz", race(runs))
 
 
 def _plainly(model, clips):

@@ -9,7 +9,14 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "src"))
 import timing
 import torch
 
-PARTS = {"transform": "doppler", "sra": "doppler", "scores": "doppler", "matcher": "hrrp", "scattering": "hrrp"}
+PARTS = {
+    "transform": "doppler",
+    "sra": "doppler",
+    "scores": "doppler",
+    "resampler": "doppler",
+    "matcher": "hrrp",
+    "scattering": "hrrp",
+}
 PARTS |= {"predict": "commands", "train": "commands"}
 
 

@@ -3,14 +3,27 @@ import re
 import pytest
 from helpers import ROOT, configs_of
 
+import radarid
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_the_python_examples_run(monkeypatch):
-    monkeypatch.chdir(ROOT)
+def examples_in(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL))
+
+
+@pytest.mark.filterwarnings("ignore:::lightning")
+def test_the_python_examples_run(site, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, folder in {"checkpoints": ROOT / "checkpoints", "site": site, "new": site / "test"}.items():
+        (tmp_path / name).symlink_to(folder)
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.DOTALL)), names)
+    exec(examples_in("docs/python.md"), names)
     assert names["costs"].shape == (5,) and names["evidence"].verdict().label == 1
+    for page in ("README.md", "docs/hydra-and-lightning.md"):
+        (tmp_path / "site.ckpt").unlink()
+        exec(examples_in(page), {})
+        assert radarid.load("site.ckpt").sample_rate == 4000
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

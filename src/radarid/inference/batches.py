@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -49,10 +50,12 @@ def batches_of(tracks: Iterable[TrackT], cut: Cut[TrackT], size: int) -> Iterato
 
 def joined_runs(runs: list[Run], pin: bool = False) -> Segments:
     """The segments of `runs`, which have one shape, end to end. Pinned memory goes to a GPU without waiting."""
-    total = sum(run.size for run in runs)
 
     def join(parts: tuple[Tensor, ...]) -> Tensor:
-        return torch.cat(parts, out=torch.empty(total, *parts[0].shape[1:], dtype=parts[0].dtype, pin_memory=pin))
+        if not pin:  # glibc is poor at reusing torch's aligned blocks, so memory would creep up in a long run
+            return torch.from_numpy(np.concatenate([part.numpy() for part in parts]))
+        shape = sum(run.size for run in runs), *parts[0].shape[1:]
+        return torch.cat(parts, out=torch.empty(shape, dtype=parts[0].dtype, pin_memory=True))
 
     return tuple(map(join, zip(*(run.segments for run in runs), strict=True)))
 
