@@ -27,7 +27,7 @@ data:
   variable: null          # which array or column holds the signal: NAME or [I,Q]
   channel: null           # which channel, counted from 0: 1, or [2,3] for I and Q
   swap_iq: false
-  dtype: null             # of raw samples: int8, uint8, int16, int32, float32, float64…
+  dtype: null             # of raw samples: int8, uint8, int16, int32, float32, float64… With _be after it, big-endian
   raw_channels: 2         # interleaved in raw samples; 1 for a real signal
   pulses:
     kind: null            # fmcw (dechirped sweeps), chirp (echoes of a chirp) or range (compressed already)

@@ -13,6 +13,7 @@ from helpers import radarid as command
 
 import radarid
 from radarid import InputError
+from radarid.config.effect import Effective
 from radarid.config.keywords import with_keywords
 from radarid.config.tree import experiment_config
 from radarid.doppler import SRA, ComplexLogSpectrum, Evidence, Stream, simulate
@@ -130,13 +131,15 @@ def test_train_tests_on_held_out_groups_and_writes_only_when_asked(site, tmp_pat
 def test_a_clash_of_names_goes_to_data_and_then_to_the_recognisers_own_group():
     groups = ["data", "model", "match", "radar", "sweep", "trainer.max_steps"]
     keywords = {"method": "paper", "polarisation": "VV", "window": "hann", "radar": {"bins": np.int64(64)}}
-    config = with_keywords(experiment_config("hrrp"), keywords | {"fast_time": 8, "max_steps": 3}, groups)
+    config = with_keywords(experiment_config("hrrp"), keywords | {"max_steps": 3}, Effective(groups, "hrrp"))
     assert (config.match.method, config.model.method) == ("paper", "search")
     assert (config.data.polarisation, config.radar.polarisation) == ("VV", "HH")
-    assert (config.radar.window, config.radar.bins, config.data.pulses.fast_time) == ("hann", 64, 8)
+    assert (config.radar.window, config.radar.bins) == ("hann", 64)
     assert config.trainer == {"max_steps": 3}
-    config = with_keywords(experiment_config("doppler"), {"window": 32, "path": "${a}"}, groups)
-    assert (config.model.window, config.data.path) == (32, "${a}")
+    config = with_keywords(
+        experiment_config("doppler"), {"window": 32, "path": "${a}", "fast_time": 8}, Effective(groups, "doppler")
+    )
+    assert (config.model.window, config.data.path, config.data.pulses.fast_time) == (32, "${a}", 8)
 
 
 SIGNALS = np.stack([hum("bird", 0), hum("drone", 1)])

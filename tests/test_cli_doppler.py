@@ -51,7 +51,7 @@ def test_predict_sums_evidence_names_bad_files_and_labels_the_rest(site, tmp_pat
         tmp_path / "good.wav", np.concatenate([hum("bird", 1, 1, 8000), np.zeros(8000), hum("drone", 2, 2, 8000)]), 8000
     )
     write_wav(tmp_path / "slow.wav", hum("bird", 1), 2000)
-    write_wav(tmp_path / "iq.wav", hum("bird", 1) + 0j)
+    write_wav(tmp_path / "iq.wav", hum("bird", 1) + 1j * hum("bird", 2))
     for _ in range(2):  # its own tables are not taken for recordings
         assert radarid("predict", checkpoint=site / "run", input=tmp_path, output=tmp_path / "l.csv") == 1
         errors = capsys.readouterr().err
@@ -63,7 +63,7 @@ def test_predict_sums_evidence_names_bad_files_and_labels_the_rest(site, tmp_pat
         ["2", "4", "drone"],
     ]
     assert [row["label"] for row in rows_of(tmp_path / "l.recordings.csv")] == ["drone"]
-    with pytest.raises(InputError, match="one of the inputs"):
+    with pytest.raises(InputError, match="did not write this"):
         radarid("predict", checkpoint=site / "run", input=tmp_path, output=tmp_path / "good.wav")
 
 
@@ -143,7 +143,11 @@ FAULTS = {
         "s.wav: 20 ms is shorter than one clip",
     ),
     "no rate": (lambda root: np.save(root / "bird/n.npy", hum("bird", 0)), [], "n.npy: .*data.sample_rate"),
-    "mixed kinds": (lambda root: write_wav(root / "bird/iq.wav", hum("bird", 0) + 0j), [], "iq.wav.*data.channel"),
+    "mixed kinds": (
+        lambda root: write_wav(root / "bird/iq.wav", hum("bird", 0) + 1j * hum("bird", 2)),
+        [],
+        "iq.wav.*data.channel",
+    ),
     "silent class": (
         lambda root: write_wav(root / "kite/0.wav", np.zeros(4000)),
         [],

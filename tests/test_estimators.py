@@ -1,3 +1,5 @@
+import zlib
+
 import numpy as np
 import pytest
 from helpers import QUICK_KEYWORDS, RATE, hum
@@ -19,7 +21,10 @@ def as_spectrum(rows, size):
     places = (np.arctan(np.nan_to_num(rows.reshape(len(rows), -1)[:, :2]) / 2) / np.pi + 0.5) / 2 + [0, 0.5][
         : rows[0].size
     ]
-    return 0.1 + np.exp(-((12 * (np.linspace(0, 1, size) - places[..., None])) ** 2)).sum(1)
+    own = [
+        np.random.default_rng(zlib.crc32(row.astype("f4").tobytes())).random(size) for row in rows
+    ]  # no two are copies
+    return 0.1 + 0.05 * np.array(own) + np.exp(-((12 * (np.linspace(0, 1, size) - places[..., None])) ** 2)).sum(1)
 
 
 class OfTones(DopplerClassifier):

@@ -296,8 +296,8 @@ def test_settings_that_the_user_gives_are_kept():
         ({"dims": [2, 2], "shrinkage": 1.0}, "different classifiers"),
         ({"components": -1}, "from 0 to 64"),
         ({"components": 400}, "from 0 to 64"),
-        ({"shrinkage": -1.0}, "from 0 up"),
-        ({"shrinkage": np.nan}, "from 0 up"),
+        ({"shrinkage": -1.0}, "from 0 to"),
+        ({"shrinkage": np.nan}, "from 0 to"),
         ({"positive": "plane"}, "none of the classes"),
     ],
 )

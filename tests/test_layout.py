@@ -28,7 +28,7 @@ LOWEST_USER = {  # of each library
     "progress": ["rich"],
     "backend": ["triton"],
     "doppler": ["torchaudio"],
-    "io": ["h5py", "pandas", "pymatreader", "sigmf", "soundfile", "trimesh", "scipy"],
+    "io": ["h5py", "pandas", "pymatreader", "sigmf", "soundfile", "trimesh", "mapbox_earcut", "scipy"],
     "config": ["omegaconf"],
     "training": ["lightning", "hydra", "cloudpickle", "sklearn"],
     "evaluation": ["matplotlib", "jinja2"],

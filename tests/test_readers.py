@@ -239,7 +239,7 @@ def test_a_manifest_gives_stretches_and_groups(tmp_path):
     rows += "Drone;in\\a.wav;0,05;;\ndrone;in/b.wav;;;x\nbird;in/c.wav;;;X\n"
     (path := tmp_path / "list.csv").write_text(rows)
     data = labelled_recordings(path)
-    assert described(data) == [("bird", 0, 200), ("Drone", 200, 400), ("Drone", 0, 600), ("bird", 0, 600)]
+    assert described(data) == [("bird", 0, 200), ("Drone", 200, 400), ("drone", 0, 600), ("bird", 0, 600)]
     assert data[0].group == data[1].group != data[2].group == data[3].group
     np.testing.assert_allclose(next(data[1].blocks())[0], IQ[200:])
     for row, cause in [

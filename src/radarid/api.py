@@ -18,9 +18,10 @@ from radarid.decision.recogniser import Recogniser
 from radarid.errors import InputError
 from radarid.inference.labelling import Labelling
 from radarid.inference.live import label_pipe
-from radarid.inference.output import Predictions, csv_files, data_frame
+from radarid.inference.output import Predictions, csv_files, data_frame, table_paths
 from radarid.io.atomic import check_writable, staged
-from radarid.io.checkpoint import write_checkpoint
+from radarid.io.checkpoint import note_replacement, write_checkpoint
+from radarid.io.ownership import check_replaceable
 from radarid.io.tables import csv_rows
 from radarid.progress import log
 from radarid.sources.request import READING, PathLike, Request, as_model, make_request, path_at
@@ -33,7 +34,9 @@ if TYPE_CHECKING:
     from radarid.training.module import StatisticsFit
 
 # The keys, and groups of keys, that each workflow reads.
-RUNNING = [*READING, "decision", "device", "batch_size"]
+RUNNING = [*READING, "device", "batch_size"]
+RUNNING += ["decision.miss_rate", "decision.false_alarm_rate", "decision.max_cost", "decision.unknown"]
+PREDICTING = ["input", "output", "decision.event_s", *RUNNING]
 SIMULATING = ["radar", "sweep", "mesh", "flights"]
 FITTING = [*RUNNING, *SIMULATING, "data", "model", "match", "fit", "out", "trainer", "logger", "callbacks"]
 
@@ -55,7 +58,7 @@ def _fit_module(request: Request) -> "StatisticsFit":
     from radarid.training import DopplerFit, ProfileFit
 
     modules: dict[str, type[StatisticsFit]] = {"doppler": DopplerFit, "hrrp": ProfileFit}
-    return modules[request.config.recogniser](config=replace(request.config, checkpoint=None))
+    return modules[request.config.recogniser](config=replace(request.config, checkpoint=None, typed=frozenset()))
 
 
 def _examiner(model: Recogniser, request: Request, data: object = None) -> "Examiner":
@@ -82,14 +85,15 @@ def _train(request: Request, with_report: bool) -> Trained:
     config = request.config
     if config.data.test_path and request.source is None:
         raise InputError("give the training data as data.path=PATH. To test a fitted model, use radarid evaluate")
-    check_run_folder(config)
+    check_run_folder(config, with_model=True)
     chosen_device(config.device)
     trainer = make_trainer(config)
     module = _fit_module(request)
     data = module.data_module(request)
-    test = request.reader.labelled(path_at(config, "data.test_path")) if config.data.test_path else []
+    test = request.reader.labelled(path_at(config, "data.test_path"), data.classes) if config.data.test_path else []
     check_labels(data.classes, test)
     data.check_readable(test)
+    request.reader.check_keys_are_used([*data.tracks, *test])
     run_fit(trainer, module, data)
     if not (with_report and trainer.is_global_zero):
         return Trained(module.model, None)
@@ -128,8 +132,11 @@ def train(source: Any = None, labels: Any = None, **keywords: Any) -> Trained:
 def save(model: Recogniser, path: PathLike) -> None:
     """Write `model` to the checkpoint `path`, with its thresholds and all that adding to it needs."""
     model = as_model(model)
-    with staged(Path(path).expanduser()) as [draft]:
+    path = Path(path).expanduser()
+    check_replaceable(path, "model")
+    with staged(path) as [draft]:
         write_checkpoint(model, draft)
+        note_replacement(path)
 
 
 def load(path: PathLike) -> Any:
@@ -160,14 +167,15 @@ def predict(model: Recogniser | PathLike, source: Any = None, **keywords: Any) -
 
     An input that can't be labelled gives a warning, and is named in `failures`. If none can, that is an error.
     """
-    model, request = _with_model(model, source, None, keywords, ["input", "output", *RUNNING])
+    model, request = _with_model(model, source, None, keywords, PREDICTING)
     labelling = Labelling(model, request)
+    table_paths(request.config.output, list(labelling.tables.formats))  # a refusal comes before the work
     parts = defaultdict(list)
     for table, columns in labelling.results(lambda table, columns: columns, warnings.warn):
         parts[table].append(columns)
     if request.config.output:
         formats = labelling.tables.formats
-        with csv_files(request.config, formats, labelling.files) as files:
+        with csv_files(request.config.output, formats) as files:
             for table, file in files.items():
                 file.writelines(csv_rows(columns, formats[table]) for columns in parts[table])
     return Predictions(**{table: data_frame(own) for table, own in parts.items()}, failures=labelling.failures)
@@ -179,21 +187,20 @@ def write_predictions(model: Recogniser | PathLike | None, source: Any = None, *
 
     The source "-" is raw samples on standard input. Gives a message for each input that could not be labelled.
     """
-    model, request = _with_model(model, source, None, keywords, ["input", "output", *RUNNING])
+    model, request = _with_model(model, source, None, keywords, PREDICTING)
     config = request.config
     if config.input == "-":
         label_pipe(model, sys.stdin.buffer, config)
         return []
     labelling = Labelling(model, request)
     formats = labelling.tables.formats
-    with csv_files(config, formats, labelling.files) as files:
+    with csv_files(config.output, formats) as files:
         for table, text in labelling.results(lambda table, columns: csv_rows(columns, formats[table]), log.error):
             if table in files:
                 files[table].write(text)
     if config.output not in (None, "-"):
-        log.info(
-            f"Labelled {labelling.inputs - len(labelling.failures):,} of {labelling.inputs:,} files: {config.output}"
-        )
+        total = labelling.labelled + len(labelling.failures)
+        log.info(f"Labelled {labelling.labelled:,} of {total:,} files: {config.output}")
     return labelling.failures
 
 
@@ -207,17 +214,20 @@ def evaluate(model: Recogniser | PathLike | None, source: Any = None, labels: An
 
     model, request = _with_model(model, source, labels, keywords, ["data.test_path", "data.positive", "out", *RUNNING])
     assert request.source is not None
-    check_run_folder(request.config)
-    report = _examiner(model, request).report(request.reader.labelled(request.source))
+    check_run_folder(request.config, with_model=False)
+    tracks = request.reader.labelled(request.source, model.classes)
+    request.reader.check_keys_are_used(tracks)
+    report = _examiner(model, request).report(tracks)
     write_run_folder(request.config, report)
     return report
 
 
-def export(model: Recogniser | PathLike, output: PathLike) -> None:
+def export(model: Recogniser | PathLike | None, output: PathLike | None = None, **keywords: Any) -> None:
     """Save the scores of `model` as a graph: for ONNX if `output` ends in .onnx, and for torch.export if in .pt2."""
     from radarid.inference.export import write_export
 
-    write_export(as_model(model), Path(output).expanduser())
+    model, request = _with_model(model, output, None, keywords, ["output"])
+    write_export(model, path_at(request.config, "output"))
 
 
 def simulate(source: PathLike | None = None, **keywords: Any) -> None:
@@ -225,8 +235,8 @@ def simulate(source: PathLike | None = None, **keywords: Any) -> None:
     from radarid.sources.examples import write_examples
     from radarid.sources.fleet import fleet_for
 
-    defaults = {"experiment": "hrrp"} if source else {}
-    request = make_request(source, None, defaults | keywords, [*SIMULATING, "out", "device", "data.frame_deg"])
+    keys = [*SIMULATING, "out", "device", "data.frame_deg"]
+    request = make_request(source, None, keywords, keys, for_any_recogniser=True)
     out = path_at(request.config, "out")
     check_writable(out / "any")
     if request.source is None:
@@ -241,11 +251,12 @@ def inspect(source: PathLike | None = None, **keywords: Any) -> dict[str, str]:
     """Say how the file at `source` is understood. With `output`, a PNG of it is written there."""
     from radarid.evaluation.report.inspection import inspect_file
 
-    config = make_request(source, None, keywords, [*READING, "mesh", "output"], path_key="input").config
+    config = make_request(source, None, keywords, [*READING, "mesh", "output"], "input", for_any_recogniser=True).config
     if config.output and not config.output.lower().endswith(".png"):
         raise InputError(f"{config.output}: the picture is a PNG, so its name must end in .png")
     facts, picture = inspect_file(path_at(config, "input"), config)
     if config.output:
+        check_replaceable(path_at(config, "output"), "picture")
         with staged(path_at(config, "output")) as [draft]:
             draft.write_bytes(picture.png)
     return facts

@@ -17,6 +17,7 @@ class Range(NamedTuple):
 POSITIVE = Range(lambda value: 0 < value < math.inf, "finite and positive")
 NOT_NEGATIVE = Range(lambda value: 0 <= value < math.inf, "a finite number from 0 up")
 FINITE = Range(math.isfinite, "finite")
+HERTZ = Range(lambda value: 1e-3 <= value <= 1e13, "from 0.001 Hz to 10 THz")
 FRACTION = Range(lambda value: 0 < value < 1, "a fraction between 0 and 1")
 
 

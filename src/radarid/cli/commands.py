@@ -70,6 +70,5 @@ def inspect(config: Config) -> None:
 
 
 def export(config: Config) -> None:
-    model = api.load(path_at(config, "checkpoint"))
-    api.export(model, path_at(config, "output"))
-    print(f"Exported scores for {', '.join(model.classes)}: {config.output}")
+    api.export(config.checkpoint, config=config)
+    print(f"Exported the model's scores: {config.output}")

@@ -56,9 +56,10 @@ def _typed(tree: dict[str, Any], overrides: Sequence[str]) -> Config:
     is_built_in = config.experiment in choices_of("experiment")
     defaults = dict(leaves(typed_tree(experiment_config(config.experiment) if is_built_in else Config())))
     changed = {key for key, value in leaves(typed_tree(config)) if value != defaults[key]}
-    typed = {override.partition("=")[0].lstrip("+~") for override in overrides}
+    typed = {override.partition("=")[0].lstrip("+") for override in overrides}
+    typed = {key for key in typed if key.partition(".")[0] in ours}
     own_keys = {key: value for key, value in tree.items() if key not in ours}
-    return replace(config, own_keys=own_keys, given=frozenset(changed | typed))
+    return replace(config, own_keys=own_keys, given=frozenset(changed | typed), typed=frozenset(typed))
 
 
 class _Jobs:

@@ -1,6 +1,7 @@
 """The entry point of `radarid`."""
 
 import gc
+import io
 import logging
 import os
 import signal
@@ -32,7 +33,8 @@ class _Messages(logging.Handler):
     """Shows what the library logs on standard error, which leaves standard output to results."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(f"{'error: ' if record.levelno >= logging.ERROR else ''}{record.getMessage()}", file=sys.stderr)
+        kind = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        print(kind + record.getMessage(), file=sys.stderr)
 
 
 @contextmanager
@@ -70,17 +72,34 @@ def complain(error: BaseException) -> None:
     print(f"error: {message}", file=sys.stderr)
 
 
+def _drop_unwritable_output() -> None:
+    """Python flushes standard output once more at exit, and would complain again."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are removed
+    for ending in {signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)}:
+        if signal.getsignal(ending) is signal.SIG_DFL:  # nohup has SIGHUP ignored
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))  # so that drafts are removed
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a Windows console may lack our letters, or a user's
     try:
         status = run(sys.argv[1:] if arguments is None else arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         status = 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it once more at exit
+        _drop_unwritable_output()
         status = 141
     except (InputError, OSError) as error:
         complain(error)
+        status = 1
+        _drop_unwritable_output()
+    except MemoryError:
+        complain(InputError("there is not enough memory. Lower batch_size, or model.sample_clips in a fit"))
         status = 1
     sys.exit(status)

@@ -10,7 +10,15 @@ from radarid.config.tree import known_keys, no_such_key
 from radarid.errors import InputError
 
 OUTPUT_KEYS = {"out", "output", "hydra.run.dir", "hydra.sweep.dir"}
-TEXT_KEYS = OUTPUT_KEYS | {"checkpoint", "input", "data.path", "data.test_path", "data.positive", "data.variable"}
+TEXT_KEYS = OUTPUT_KEYS | {
+    "checkpoint",
+    "input",
+    "data.path",
+    "data.test_path",
+    "data.positive",
+    "data.variable",
+    "data.dtype",
+}
 
 
 def _quoted(text: str) -> str:

@@ -1,51 +1,35 @@
 """Python keywords into a config. A keyword has the name of its key, without the group."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import is_dataclass, replace
 from typing import Any
 
+from radarid.config.effect import Effective
 from radarid.config.schema import Config
 from radarid.config.tree import LIGHTNING_GROUPS, known_keys, leaves, nested, no_such_key, updated
 from radarid.errors import InputError
 
-OWN_GROUPS = {"doppler": ["model", "fit"], "hrrp": ["match", "radar", "sweep", "mesh", "flights"]}
 
+def _key_of(name: str, effective: Effective) -> str:
+    """The dotted key, or the group, that the keyword `name` stands for.
 
-def _places() -> list[str]:
-    """Every key and every group. The ungrouped come first, then `data`, then `model` and `match`: so clashes go."""
+    On a clash the first `effective` one wins. The ungrouped come first, then `data`, then `model` and `match`.
+    """
     keys = [*known_keys(), *LIGHTNING_GROUPS]
-    return keys + list(dict.fromkeys(key.rpartition(".")[0] for key in keys if "." in key))
-
-
-def _overlap(key: str, other: str) -> bool:
-    """Whether one of two dotted keys is, or lies under, the other."""
-    return f"{key}.".startswith(f"{other}.") or f"{other}.".startswith(f"{key}.")
-
-
-def _check_accepted(key: str, accepted: Sequence[str]) -> None:
-    if not any(_overlap(key, allowed) for allowed in accepted):
-        raise InputError(f"{key} has no effect here, so leave it out")
-
-
-def _key_of(name: str, accepted: Sequence[str]) -> str:
-    """The dotted key that the keyword `name` stands for. One that is under `accepted` comes first."""
-    places = [*_places(), *accepted]
+    places = [*keys, *(key.rpartition(".")[0] for key in keys if "." in key), *effective.accepted]
     matches = [key for key in places if key.rpartition(".")[2] == name]
     if not matches:
         raise no_such_key(name, (key.rpartition(".")[2] for key in places))
-    return next((key for key in matches if any(_overlap(key, allowed) for allowed in accepted)), matches[0])
+    return next((key for key in matches if key in effective), matches[0])
 
 
-def with_keywords(config: Config, keywords: Mapping[str, Any], accepted: Sequence[str]) -> Config:
-    """`config` with `keywords`. Each must name a key or group under `accepted` that suits its recogniser."""
-    foreign = [group for kind, groups in OWN_GROUPS.items() if kind != config.recogniser for group in groups]
-    accepted = [key for key in accepted if key.partition(".")[0] not in foreign]
+def with_keywords(config: Config, keywords: Mapping[str, Any], effective: Effective) -> Config:
+    """`config` with `keywords`, which count as typed."""
     values: dict[str, Any] = {}
     lightning: dict[str, Any] = {}
     trainer_keys: dict[str, Any] = {}
     for name, value in keywords.items():
-        key = _key_of(name, accepted)
-        _check_accepted(key, accepted)
+        key = _key_of(name, effective)
         if key in LIGHTNING_GROUPS:
             lightning[key] = value
         elif key.startswith("trainer."):
@@ -57,6 +41,4 @@ def with_keywords(config: Config, keywords: Mapping[str, Any], accepted: Sequenc
             raise InputError(f"{next(iter(trainer_keys))} can't be added to trainer={whole!r}")
         lightning["trainer"] = {**whole, **trainer_keys}
     config = updated(config, nested(values) | lightning)
-    for key in values:  # those inside a group that was given whole
-        _check_accepted(key, accepted)
-    return replace(config, given=config.given.union(values))
+    return replace(config, given=config.given.union(values), typed=config.typed.union(values, lightning))

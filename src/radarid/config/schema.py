@@ -14,8 +14,9 @@ from radarid.hrrp.trajectory import FRAME_PROFILES
 from radarid.io.checkpoint import MODELS
 from radarid.io.meshes import MeshOptions
 from radarid.io.options import ReadOptions
-from radarid.ranges import FINITE, NOT_NEGATIVE, POSITIVE, Range, between, check_ranges, one_of
+from radarid.ranges import HERTZ, NOT_NEGATIVE, POSITIVE, Range, between, check_ranges, one_of
 
+MAX_BATCH = 1_000_000
 MAX_COMPONENTS = 64  # the statistics of their products grow with the fourth power of this
 WINDOW = Range(lambda samples: samples >= 8 and samples % 4 == 0, "a multiple of 4 samples, and 8 at least")
 
@@ -32,7 +33,8 @@ class DataOptions(ReadOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_ranges(self, "data.", clip_ms=POSITIVE, max_hz=POSITIVE, frame_deg=POSITIVE, frame_profiles=POSITIVE)
+        check_ranges(self, "data.", clip_ms=between(1e-6, 3_600_000), max_hz=HERTZ)
+        check_ranges(self, "data.", frame_deg=between(0.01, 360), frame_profiles=between(1, 100_000))
 
 
 @dataclass
@@ -52,8 +54,10 @@ class ModelOptions:
 
     def __post_init__(self) -> None:
         check_ranges(self, "model.", method=one_of(["search", "paper"]), classifier=one_of(["pooled", "sra"]))
-        check_ranges(self, "model.", window=WINDOW, windows=WINDOW, poolings=one_of(POOLINGS), phase_weight=FINITE)
-        check_ranges(self, "model.", components=between(0, MAX_COMPONENTS), shrinkage=NOT_NEGATIVE)
+        check_ranges(
+            self, "model.", window=WINDOW, windows=WINDOW, poolings=one_of(POOLINGS), phase_weight=between(-1000, 1000)
+        )
+        check_ranges(self, "model.", components=between(0, MAX_COMPONENTS), shrinkage=between(0, 1_000_000))
         check_ranges(self, "model.", dims=POSITIVE, sample_clips=POSITIVE)
         if not self.classifiers():
             raise InputError("these model keys belong to different classifiers. See radarid train --help")
@@ -76,7 +80,7 @@ class FitOptions:
     paper_splits: int = 20
 
     def __post_init__(self) -> None:
-        check_ranges(self, "fit.", statistics_mb=NOT_NEGATIVE, paper_splits=NOT_NEGATIVE)
+        check_ranges(self, "fit.", statistics_mb=NOT_NEGATIVE, paper_splits=between(0, 1000))
 
 
 @dataclass
@@ -93,7 +97,7 @@ class RunOptions:
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
-        check_ranges(self, "", recogniser=one_of(MODELS), batch_size=POSITIVE)
+        check_ranges(self, "", recogniser=one_of(MODELS), batch_size=between(1, MAX_BATCH))
 
 
 @dataclass
@@ -113,7 +117,8 @@ class Config(RunOptions):
     logger: Any = None
     callbacks: Any = None
     own_keys: dict[str, Any] = field(default_factory=dict)  # what the user added with Hydra's +key
-    given: frozenset[str] = frozenset()  # the dotted keys that the user set
+    given: frozenset[str] = frozenset()  # the dotted keys that the user set, here or in a config file
+    typed: frozenset[str] = frozenset()  # those that were typed for this very run
 
     def is_given(self, key: str) -> bool:
         """Whether the user set `key`, or anything under it."""

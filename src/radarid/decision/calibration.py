@@ -11,6 +11,14 @@ from radarid.backend.fitted import Fitted
 from radarid.decision.evidence import verdict_bias
 from radarid.errors import InputError
 
+USUAL_RATES = (0.01, 0.05, 0.2)
+LENIENCE = 1.5  # times the errors expected, since the held-out rate is itself an estimate
+TRIALS_PER_RECORDING = 5  # its clips err together, so they count as no more independent trials than this
+UNMEASURED = (
+    "the recordings that were added are harder than those that error rates were measured on, so no miss rate or "
+    "false-alarm rate can be promised. Fit anew on all the recordings"
+)
+
 
 def fit_softmax(scores: Tensor, labels: Tensor, ridge: float) -> tuple[Tensor, Tensor, float]:
     """The scale and biases (classes,) that best turn `scores` into probabilities, and their log loss.
@@ -78,12 +86,35 @@ class Calibration(Fitted):
         self.positive_odds, self.negative_odds = odds[labels == positive], odds[labels != positive]
         return self
 
+    def holds_for(self, odds: Tensor, is_positive: Tensor, recordings: Tensor, threshold: float | None) -> bool:
+        """Whether new clips with these log `odds` err no more than the held-out ones did, beyond chance.
+
+        Both kinds of error are judged, at `threshold` and at the usual rates. `recordings` numbers each clip's own.
+        """
+        for old, chosen, sign in ((self.positive_odds, is_positive, 1), (self.negative_odds, ~is_positive, -1)):
+            if not len(old):
+                return False
+            new = odds[chosen]
+            trials = min(len(new), TRIALS_PER_RECORDING * len(recordings[chosen].unique()))
+            levels = (sign * old).quantile(old.new_tensor(USUAL_RATES)).tolist()
+            for level in [*levels, *([] if threshold is None else [sign * threshold])] if trials else []:
+                expected = trials * (float((sign * old < level).sum()) + 1) / len(old)
+                if trials * (sign * new < level).float().mean() > LENIENCE * expected + 3 * math.sqrt(expected):
+                    return False
+        return True
+
+    def forget_odds(self) -> None:
+        """Drop the held-out odds, once the model is no longer the one that gave them."""
+        self.positive_odds, self.negative_odds = self.positive_odds.new_empty(0), self.negative_odds.new_empty(0)
+
     def threshold(self, miss_rate: float | None, false_alarm_rate: float | None) -> float:
         """The log odds at which held-out clips showed the one rate that is given."""
         rates = [rate for rate in (miss_rate, false_alarm_rate) if rate is not None]
         if len(rates) != 1 or not 0 < rates[0] < 1:
             raise InputError("give either miss_rate or false_alarm_rate, as a fraction between 0 and 1")
         odds, sign = (self.negative_odds, -1) if miss_rate is None else (self.positive_odds, 1)
+        if not len(odds):
+            raise InputError(UNMEASURED)
         if rates[0] * len(odds) < 1:
             raise InputError(f"a rate of {rates[0]:g} can't be set from only {len(odds)} held-out clips")
         return sign * float((sign * odds).quantile(rates[0]))

@@ -22,9 +22,9 @@ def positive_class(classes: Sequence[str], wanted: str | None) -> str:
     """The class to detect: the one asked for, or the one named drone or UAV, or the last."""
     if wanted is None:
         return next((name for name in classes if name.lower() in ("drone", "drones", "uav", "uavs")), classes[-1])
-    if wanted not in classes:
+    if not (alike := [name for name in classes if name.casefold() == wanted.casefold()]):
         raise InputError(f"data.positive={wanted} is none of the classes: {', '.join(classes)}")
-    return wanted
+    return wanted if wanted in alike else alike[0]
 
 
 class Decided(Iterable[Tensor]):

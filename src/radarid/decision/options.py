@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from radarid.errors import InputError
-from radarid.ranges import FRACTION, POSITIVE, check_ranges
+from radarid.ranges import FRACTION, POSITIVE, between, check_ranges
 
 
 @dataclass
@@ -16,7 +16,12 @@ class DecisionOptions:
 
     def __post_init__(self) -> None:
         check_ranges(
-            self, "decision.", miss_rate=FRACTION, false_alarm_rate=FRACTION, max_cost=POSITIVE, event_s=POSITIVE
+            self,
+            "decision.",
+            miss_rate=FRACTION,
+            false_alarm_rate=FRACTION,
+            max_cost=POSITIVE,
+            event_s=between(0.001, 3600),
         )
         if self.miss_rate and self.false_alarm_rate:
             raise InputError("set decision.miss_rate or decision.false_alarm_rate, and not both")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from radarid.decision.calibration import UNMEASURED
 from radarid.decision.labels import positive_class
 from radarid.doppler.model import DopplerModel
 from radarid.evaluation.examiner import Examiner
@@ -40,10 +41,14 @@ class DopplerExaminer(Examiner[DopplerModel, Recording]):
             report.warnings.append(
                 f"To add recordings to this model later, fit it with fit.statistics_mb={size_mb:.0f}."
             )
+        report.notes.append(f"Class to detect: {self.model.positive}. Recipe: {self.model.recipe.describe()}.")
+        if self.data.earlier:
+            if self.data.earlier.threshold is not None and self.model.threshold is None:
+                report.warnings.append(f"The threshold was dropped, since {UNMEASURED}.")
+            return
         chosen, paper = record.summary["chosen"], record.summary["paper"]
         flattered = "" if record.summary["by_recording"] else " Stretches of time were held out, which flatters both."
         report.notes += [
-            f"Class to detect: {self.model.positive}. Recipe: {chosen['recipe']}.",
             f"Cross-validated error in training: {percent(chosen['error'])}; "
             f"with the paper's recipe: {percent(paper['error'])}.{flattered}",
         ]

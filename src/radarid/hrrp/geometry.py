@@ -15,6 +15,18 @@ def mean_azimuth(azimuth_deg: Tensor) -> Tensor:
     return (first + wrap_deg(azimuth_deg - first)).mean(-1) % 360
 
 
+def frame_aspects(frames: Tensor, azimuth_deg: Tensor, elevation_deg: Tensor) -> Tensor:
+    """The mean azimuth and elevation (batch, 2) of `frames` (batch, profiles, bins). Rows of zeros don't count."""
+    is_padding = (frames == 0).all(-1)
+    is_padding = is_padding & ~is_padding.all(-1, keepdim=True)
+    count = (~is_padding).sum(-1)
+    first = azimuth_deg.gather(-1, is_padding.int().argmin(-1, keepdim=True))
+    turned = wrap_deg(azimuth_deg - first).masked_fill(is_padding, 0).sum(-1)
+    return torch.stack(
+        [(first[:, 0] + turned / count) % 360, elevation_deg.masked_fill(is_padding, 0).sum(-1) / count], -1
+    )
+
+
 def towards_radar(azimuth_deg: Tensor, elevation_deg: Tensor) -> Tensor:
     """Unit vectors (..., 3) from the target. Azimuth runs from +x to +y, and elevation towards +z."""
     azimuth, elevation = azimuth_deg.deg2rad(), elevation_deg.deg2rad()

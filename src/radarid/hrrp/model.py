@@ -18,13 +18,13 @@ from radarid.decision.options import DecisionOptions
 from radarid.decision.recogniser import Recogniser, Segments
 from radarid.errors import InputError
 from radarid.hrrp import search, subspace
-from radarid.hrrp.geometry import mean_azimuth
+from radarid.hrrp.geometry import frame_aspects
 from radarid.hrrp.library import Entries, Library, decompose_target, overlapping_frames
 from radarid.hrrp.matcher import ENERGY, margin
 from radarid.hrrp.profiles import align, unit_energy
 from radarid.hrrp.search import SearchConstants
 from radarid.hrrp.trajectory import Profiles, RangeGrid, stacked
-from radarid.ranges import NOT_NEGATIVE, check_ranges, one_of
+from radarid.ranges import between, check_ranges, one_of
 
 FRAME_DEG = 2.5  # the paper's
 FRAMES_PER_BATCH = 256
@@ -44,7 +44,7 @@ class Matching:
 
     def __post_init__(self) -> None:
         check_ranges(self, "match.", method=one_of(["search", "paper"]), metric=one_of(subspace.METRICS))
-        check_ranges(self, "match.", energy=ENERGY, search_deg=NOT_NEGATIVE)
+        check_ranges(self, "match.", energy=ENERGY, search_deg=between(0, 360))
 
 
 class _MatchTensors(NamedTuple):
@@ -252,7 +252,7 @@ class ProfileModel(Recogniser[Profiles]):
             raise InputError(f"expected frames (..., profiles, {self.bins}); got {tuple(profiles.shape)}")
         frames = self.on_grid(profiles).reshape(-1, profiles.shape[-2], self.bins)
         angles = [self._per_profile(angle, profiles).to(frames) for angle in (azimuth_deg, elevation_deg)]
-        aspects = torch.stack([mean_azimuth(angles[0]), angles[1].mean(-1)], -1).detach()
+        aspects = frame_aspects(frames, *angles).detach()
         blind = azimuth_deg is None or (not is_traced() and bool(aspects[:, 0].isnan().any()))
         if blind and not self.searches:
             raise InputError("the paper's method needs azimuth_deg. Fit with experiment=hrrp to match without")

@@ -11,7 +11,7 @@ from radarid.backend.tensors import TensorLike, as_float
 from radarid.constants import SPEED_OF_LIGHT
 from radarid.errors import InputError
 from radarid.hrrp.geometry import wrap_deg
-from radarid.ranges import POSITIVE, between, check_ranges, one_of
+from radarid.ranges import HERTZ, between, check_ranges, one_of
 
 MAX_BINS = 16_384
 WINDOWS: dict[str, Callable[[int, bool], Tensor]] = {
@@ -34,7 +34,7 @@ class Radar:
     edge_diffraction: bool = False
 
     def __post_init__(self) -> None:
-        check_ranges(self, "radar.", carrier_hz=POSITIVE, bandwidth_hz=POSITIVE, bins=between(8, MAX_BINS))
+        check_ranges(self, "radar.", carrier_hz=HERTZ, bandwidth_hz=HERTZ, bins=between(8, MAX_BINS))
         check_ranges(self, "radar.", window=one_of(WINDOWS), polarisation=one_of(["HH", "VV"]))
         if self.bandwidth_hz >= 2 * self.carrier_hz:
             raise InputError("radar.bandwidth_hz must be under twice radar.carrier_hz")

@@ -2,10 +2,11 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -55,6 +56,17 @@ class Profiles(Track):
     def tensors(self) -> tuple[Tensor, Tensor, Tensor]:
         """The profiles, azimuths and elevations, as a model takes them."""
         return self.profiles, self.azimuth_deg, self.elevation_deg
+
+    @property
+    def shape_key(self) -> Hashable:
+        return (
+            self.profiles.shape,
+            self.azimuth_deg.float().numpy().tobytes(),
+            self.elevation_deg.float().numpy().tobytes(),
+        )
+
+    def numbers(self) -> Iterator[np.ndarray]:
+        yield self.profiles.numpy().ravel()
 
     def holding(self, profiles: Tensor, azimuth_deg: Tensor, elevation_deg: Tensor) -> Self:
         """The same track with other profiles."""

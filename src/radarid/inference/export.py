@@ -1,5 +1,6 @@
 """A model's scores as a graph, for ONNX runtimes or for `torch.export.load`."""
 
+import io
 import json
 import logging
 import warnings
@@ -15,6 +16,7 @@ from radarid.errors import InputError
 from radarid.hrrp.model import ProfileModel
 from radarid.inference.models import on_device
 from radarid.io.atomic import staged
+from radarid.io.ownership import check_replaceable
 
 METADATA = ("classes", "sample_rate", "clip_samples", "iq", "positive", "bins", "range_step_m", "frame_deg")
 
@@ -49,8 +51,8 @@ def _write_onnx(model: Recogniser, metadata: dict[str, str], path: Path) -> None
 
 
 def _write_pt2(model: Recogniser, metadata: dict[str, str], path: Path) -> None:
-    with path.open("wb") as file:
-        torch.export.save(_program(model), file, extra_files=metadata)
+    torch.export.save(_program(model), buffer := io.BytesIO(), extra_files=metadata)
+    path.write_bytes(buffer.getbuffer())
 
 
 def write_export(model: Recogniser, output: Path) -> None:
@@ -62,6 +64,7 @@ def write_export(model: Recogniser, output: Path) -> None:
         raise InputError(f"{output}: ONNX has no eigendecomposition, which range profiles need. Export to .pt2")
     if write is _write_onnx and not find_spec("onnxscript"):
         raise InputError('ONNX needs an extra. In the radarid checkout, run pip install ".[onnx]"')
+    check_replaceable(output, "export")
     metadata = {name: json.dumps(value) for name, value in model.settings().items() if name in METADATA}
     with staged(output) as [draft], warnings.catch_warnings(action="ignore"):
         write(model, metadata, draft)

@@ -36,13 +36,17 @@ class Labelling:
             self.names = {str(f): "/".join(f.parts[len(source.parts) :]) or f.as_posix() for f in self.files}
         else:
             self.arrays = self.reader.from_arrays(source)
+        self.reader.check_keys_are_used(self._opened(self.files, []))
         self.inputs = len(self.files) + len(self.arrays)
+        self.labelled = 0
         self.failures: list[str] = []
 
     def _opened(self, files: Sequence[Path], errors: list[InputError]) -> Iterator[Track]:
         for file in files:
             try:
-                yield from self.reader.open(file)
+                for track in self.reader.open(file):  # an archive's tracks add their own names to the file's
+                    self.names[track.source] = self.names[str(file)] + track.source.removeprefix(str(file))
+                    yield track
             except InputError as error:
                 errors.append(error)
 
@@ -77,12 +81,16 @@ class Labelling:
             yield from errors
 
         for result in over_files(work, self.files, self.model.device.type == "cpu"):
-            if not isinstance(result, InputError):
+            if isinstance(result, InputError):
+                self.failures.append(str(result))
+                if self.inputs > 1:
+                    report(str(result))
+            else:
+                self.labelled += result[0] == "recordings"
                 yield result
-                continue
-            if self.inputs == 1:
-                raise result
-            self.failures.append(str(result))
-            report(str(result))
-        if len(self.failures) == self.inputs:
-            raise InputError(f"none of the {self.inputs} inputs could be labelled")
+        if not self.labelled:
+            raise InputError(
+                self.failures[0] if self.inputs == 1 else f"none of the {self.inputs} inputs could be labelled"
+            )
+        for failure in self.failures if self.inputs == 1 else []:
+            report(failure)

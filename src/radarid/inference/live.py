@@ -1,5 +1,8 @@
 """Label raw samples from a pipe, as they arrive."""
 
+import os
+import time
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import BinaryIO
 
@@ -9,10 +12,12 @@ from radarid.doppler.model import DopplerModel
 from radarid.doppler.stream import Stream
 from radarid.errors import InputError, error_context
 from radarid.inference.models import for_run
-from radarid.inference.output import csv_files
+from radarid.inference.output import live_file, table_paths
 from radarid.inference.tables import ClipTables
 from radarid.io.pipe import raw_chunks
-from radarid.io.tables import csv_rows
+from radarid.io.tables import csv_header, csv_rows
+
+SYNC_S = 1.0  # the most that a power cut can lose
 
 
 @error_context("standard input")
@@ -31,14 +36,21 @@ def label_pipe(model: Recogniser, pipe: BinaryIO, config: Config) -> None:
     formats = tables.formats["clips"]
     stream = Stream(for_run(model, config), data.sample_rate)
     chunks = raw_chunks(pipe, data, model.iq)
-    with csv_files(config, {"clips": formats}, []) as files:
-        try:
-            for samples, last in chunks:
-                first = stream.clipper.emitted
-                _, columns = tables.clip_rows("-", first, stream.push(samples, last))
-                files["clips"].write(csv_rows(columns, formats))
-                files["clips"].flush()
-        except KeyboardInterrupt:  # the usual way to end a live run, so its rows are kept
-            return
-        if not stream.clipper.emitted:
+    is_file = bool(table_paths(config.output, ["clips"]))
+    with ExitStack() as stack, suppress(KeyboardInterrupt):  # which is the usual way to end a live run
+        file, synced_at = None, 0.0
+        for samples, last in chunks:
+            first = stream.clipper.emitted
+            _, columns = tables.clip_rows("-", first, stream.push(samples, last))
+            if stream.clipper.emitted == first:
+                continue
+            if file is None:  # only now, so that a run which fails at once leaves the last one's rows
+                file = stack.enter_context(live_file(config.output))
+                file.write(csv_header(formats))
+            file.write(csv_rows(columns, formats))
+            file.flush()
+            if is_file and time.monotonic() > synced_at + SYNC_S:
+                os.fsync(file.fileno())
+                synced_at = time.monotonic()
+        if file is None:
             raise InputError("it ended before one whole clip")

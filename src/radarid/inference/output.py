@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 
-from radarid.config.schema import Config
-from radarid.io.atomic import check_not_among, staged
-from radarid.io.checkpoint import checkpoint_file
+from radarid.io.atomic import check_writable, staged
+from radarid.io.ownership import check_replaceable
 from radarid.io.tables import Columns, csv_header
 
 if TYPE_CHECKING:
@@ -37,35 +36,56 @@ def data_frame(parts: Sequence[Columns]) -> "DataFrame":
     return pandas.DataFrame(columns).replace([np.inf, -np.inf], np.nan)
 
 
-@contextmanager
-def _opened(config: Config, tables: Sequence[str], inputs: Sequence[Path]) -> Iterator[dict[str, TextIO]]:
+def _open(path: Path) -> TextIO:
+    return path.open("w", encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def _is_stream(output: str | None) -> bool:
+    path = Path(output or "-").expanduser()
+    return output in (None, "-") or path.is_char_device() or path.is_fifo()
+
+
+def table_paths(output: str | None, tables: Sequence[str]) -> dict[str, Path]:
+    """Where `tables` go, once it is known that they may. The first is `output` itself. A stream needs no paths."""
+    if output is None or _is_stream(output):
+        return {}
     main, *others = tables
-    output = Path(config.output or "-").expanduser()
-    if config.output in (None, "-"):
-        yield {main: sys.stdout}
-    elif output.is_char_device() or output.is_fifo():
-        with output.open("w", encoding="utf-8", newline="") as device:
-            yield {main: device}
-    else:
-        paths = {table: output.with_suffix(f".{table}.csv") for table in others} | {main: output}
-        checkpoints = [checkpoint_file(Path(config.checkpoint).expanduser())] if config.checkpoint else []
-        check_not_among(list(paths.values()), [*checkpoints, *inputs])
-        with staged(*paths.values()) as drafts, ExitStack() as stack:
-            yield {
-                table: stack.enter_context(draft.open("w", encoding="utf-8", errors="backslashreplace", newline=""))
-                for table, draft in zip(paths, drafts, strict=True)
-            }
+    path = Path(output).expanduser()
+    paths = {table: path.with_suffix(f".{table}.csv") for table in others} | {main: path}
+    for table in tables:
+        check_writable(paths[table])
+        check_replaceable(paths[table], table)
+    return paths
 
 
 @contextmanager
-def csv_files(
-    config: Config, formats: Mapping[str, Mapping[str, str]], inputs: Sequence[Path]
-) -> Iterator[dict[str, TextIO]]:
+def live_file(output: str | None) -> Iterator[TextIO]:
+    """Standard output, or the device or file `output`, written in place so that no ending can lose its rows."""
+    if output in (None, "-"):
+        yield sys.stdout
+        return
+    path = Path(output or "").expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with _open(path) as file:
+            yield file
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+
+
+@contextmanager
+def csv_files(output: str | None, formats: Mapping[str, Mapping[str, str]]) -> Iterator[dict[str, TextIO]]:
     """A file for each table of `formats`, with its header. They appear once they are all complete.
 
     With no `output`, or with a device for one, there is only the first table.
     """
-    with _opened(config, list(formats), inputs) as files:
+    with ExitStack() as stack:
+        if paths := table_paths(output, list(formats)):
+            drafts = stack.enter_context(staged(*paths.values()))
+            files = {table: stack.enter_context(_open(draft)) for table, draft in zip(paths, drafts, strict=True)}
+        else:
+            files = {next(iter(formats)): stack.enter_context(live_file(output))}
         for table, file in files.items():
             file.write(csv_header(formats[table]))
         yield files

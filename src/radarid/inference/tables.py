@@ -12,7 +12,7 @@ from radarid.decision.labels import Decided
 from radarid.decision.options import DecisionOptions
 from radarid.decision.recogniser import Recogniser
 from radarid.doppler.model import Decisions, DopplerModel
-from radarid.hrrp.geometry import mean_azimuth
+from radarid.hrrp.geometry import frame_aspects
 from radarid.hrrp.model import NO_SIGNAL, NOT_COVERED, UNLIKE, Matches, ProfileModel
 from radarid.inference.batches import Run
 from radarid.io.tables import Columns
@@ -115,8 +115,8 @@ class FrameTables(Tables):
             one_by_one = zip(matches.likelihoods.numpy()[:, None], labels[:, None], strict=True)
             so_far = [evidence.add(*frame).verdict().label for frame in one_by_one]
             reasons = np.array(list(map(self._reason, codes.tolist(), costs)), object)
-            _, azimuth_deg, _ = run.segments
-            leading = np.arange(run.size) + run.first, mean_azimuth(azimuth_deg).numpy(), self.names[labels], margins
+            azimuth_deg = frame_aspects(*run.segments)[:, 0].numpy()
+            leading = np.arange(run.size) + run.first, azimuth_deg, self.names[labels], margins
             yield self._rows("frames", file, *leading, *matches.scores.numpy().T, self.names[so_far], reasons)
         yield self._verdict_row(file, evidence.segments, evidence)
 

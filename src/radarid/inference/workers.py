@@ -8,10 +8,13 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
+
+from radarid.errors import InputError
 
 T = TypeVar("T")
 SMALL_BYTES, GROUP_BYTES, GROUP_FILES, LEAST_FILES = 16 << 20, 4 << 20, 64, 128
@@ -63,14 +66,16 @@ def over_files(work: Callable[[Sequence[Path]], Iterator[T]], files: Sequence[Pa
         return
     _work = work
     groups = list(_groups(files, sizes, cores))
-    with warnings.catch_warnings(action="ignore"):  # about forking beside idle threads, which workers don't use
-        pool = ProcessPoolExecutor(min(cores, len(groups)), multiprocessing.get_context("fork"), _start_worker)
-        ahead = deque(pool.submit(_do, group) for group in groups[: 2 * cores])
+    pool = ProcessPoolExecutor(min(cores, len(groups)), multiprocessing.get_context("fork"), _start_worker)
     try:
+        with warnings.catch_warnings(action="ignore"):  # about forking beside idle threads, which workers don't use
+            ahead = deque(pool.submit(_do, group) for group in groups[: 2 * cores])
         for group in groups[2 * cores :]:
             ahead.append(pool.submit(_do, group))
             yield from ahead.popleft().result()
         for future in ahead:
             yield from future.result()
+    except BrokenProcessPool as error:
+        raise InputError("a worker process was killed, perhaps for lack of memory. Nothing was replaced") from error
     finally:
         pool.shutdown(cancel_futures=True)

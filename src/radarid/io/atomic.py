@@ -2,8 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from radarid.errors import InputError
@@ -16,16 +16,6 @@ def check_writable(path: Path) -> None:
         raise InputError(f"{path}: can't be written, since it is a folder or a device")
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"{path}: can't be written, since {folder} is not a folder that may be written to")
-
-
-def check_not_among(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
-    """Refuse to write over a file that is being read."""
-    existing = {(stat.st_dev, stat.st_ino): path for path in outputs if path.exists() for stat in [path.stat()]}
-    for source in inputs if existing else []:
-        with suppress(OSError):  # reading it will say what is wrong
-            stat = source.stat()
-            if path := existing.get((stat.st_dev, stat.st_ino)):
-                raise InputError(f"{path}: is one of the inputs, so it won't be overwritten")
 
 
 @contextmanager
@@ -43,6 +33,10 @@ def staged(*paths: Path) -> Iterator[list[Path]]:
                 os.fsync(file.fileno())
         for draft, path in zip(drafts, paths, strict=True):
             draft.replace(path)
+    except OSError as error:
+        if error.errno and (not error.filename or Path(error.filename) in drafts):  # as when the disk is full
+            raise OSError(error.errno, error.strerror, str(paths[-1])) from error
+        raise
     finally:
         for draft in drafts:
             draft.unlink(missing_ok=True)

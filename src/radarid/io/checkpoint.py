@@ -1,8 +1,9 @@
 """Models on disk: tensors and plain values only, so loading one never runs code from it."""
 
+import io
 import zipfile
 from dataclasses import fields
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import torch
 
@@ -11,6 +12,7 @@ from radarid.doppler.model import DopplerModel
 from radarid.errors import InputError, error_context
 from radarid.hrrp.model import ProfileModel
 from radarid.io.migrations import MIGRATIONS, Stored
+from radarid.progress import log
 
 FORMAT_VERSION = 2
 MODELS: dict[str, type[Recogniser]] = {DopplerModel.kind: DopplerModel, ProfileModel.kind: ProfileModel}
@@ -25,6 +27,8 @@ def to_stored(model: Recogniser) -> Stored:
         "settings": model.settings(),
         "state": {name: tensor.cpu() for name, tensor in model.state_dict().items()},
         **vars(model.record),
+        # Checkpoints get shared, so they say nothing of anyone's folders.
+        "fingerprints": {mark: PureWindowsPath(source).name for mark, source in model.record.fingerprints.items()},
     }
 
 
@@ -40,8 +44,14 @@ def from_stored(stored: Stored) -> Recogniser:
 
 def write_checkpoint(model: Recogniser, path: Path) -> None:
     """Save `model` at `path`. Use `atomic.staged` for a path that others may be reading."""
-    with path.open("wb") as file:
-        torch.save(to_stored(model), file)
+    torch.save(to_stored(model), buffer := io.BytesIO())  # torch would hide a full disk behind an error of its own
+    path.write_bytes(buffer.getbuffer())
+
+
+def note_replacement(path: Path) -> None:
+    """Say so if there is a model at `path` already."""
+    if path.is_file() and path.stat().st_size:
+        log.info(f"Replacing the model at {path}")
 
 
 def checkpoint_file(path: Path) -> Path:

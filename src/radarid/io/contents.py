@@ -1,5 +1,6 @@
 """What every format comes down to: named arrays, some of which stay on disk until they are sliced."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +12,6 @@ import numpy as np
 from radarid.errors import InputError
 
 MAX_WHOLE_BYTES = 4 << 30  # for formats that can only be read whole
-HERTZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9, "thz": 1e12}
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def whole(array: Array) -> np.ndarray:
     """All of `array`, in memory."""
     if isinstance(array, np.ndarray):
         return array
-    check_size(int(np.prod(array.shape)) * array.dtype.itemsize)
+    check_size(math.prod(array.shape) * array.dtype.itemsize)
     return array[(slice(None),) * len(array.shape)]
 
 
@@ -53,7 +53,16 @@ class Contents:
     arrays: dict[str, Array]
     sample_rate: float | None = None  # if the format itself has a place for it
     is_table: bool = False  # whether the arrays are columns side by side
-    notes: dict[str, Any] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)  # of the arrays whose names don't hold them
+    remarks: dict[str, float] = field(default_factory=dict)  # named numbers from the lines above a table
+    stretches: list[tuple[str, int, int]] = field(default_factory=list)  # labels, with their first and end samples
+    members: list[str] = field(default_factory=list)  # of an archive. Its arrays are those of the one that is chosen
+    doubtful_line: int | None = None  # the first of many empty rows that were left out, and may have been samples
+
+    def title(self, key: str) -> str:
+        """The own name of the array at `key`, with its unit in brackets."""
+        name = key if self.is_table and not key.startswith("samples.") else leaf(key)
+        return f"{name} ({self.units[key]})" if key in self.units else name
 
     def find(self, *names: str) -> str | None:
         """The key of the first array that goes by one of `names`, however it is spelt or nested."""
@@ -69,7 +78,7 @@ class Contents:
 @lru_cache(maxsize=1024)
 def words(name: str) -> str:
     """`name` in lower case with underscores: "Time (µs)" and "TIME_us" are the same."""
-    return "_".join(re.findall(r"[^\W_]+", re.sub("[µμ]", "u", name.lower())))
+    return "_".join(re.findall(r"[^\W_]+", re.sub("[µμ]", "u", name.lower()).replace("°", " deg")))
 
 
 def leaf(key: str) -> str:
@@ -77,8 +86,16 @@ def leaf(key: str) -> str:
     return key.rpartition(".")[2].rpartition("/")[2]
 
 
+def from_parts(pairs: np.ndarray) -> np.ndarray:
+    """Records of a real and an imaginary part, of any type, as complex numbers."""
+    real, imaginary = (pairs[name] for name in pairs.dtype.names or ())
+    return real.astype(np.result_type(real, np.complex64)) + np.complex64(1j) * imaginary
+
+
 def flattened(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
     """The numeric arrays inside nested mappings, lists and records, under dotted names."""
+    if isinstance(value, np.ndarray) and value.dtype.names == ("r", "i"):
+        value = from_parts(value)
     if isinstance(value, Mapping):
         children = list(value.items())
     elif isinstance(value, np.ndarray) and value.dtype.names:

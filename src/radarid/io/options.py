@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from radarid.ranges import FINITE, POSITIVE, check_ranges, one_of
+from radarid.ranges import FINITE, HERTZ, POSITIVE, between, check_ranges, one_of
 
 
 @dataclass
@@ -18,7 +18,7 @@ class PulseOptions:
     def __post_init__(self) -> None:
         prefix = "data.pulses."
         check_ranges(self, prefix, kind=one_of(["fmcw", "chirp", "range"]), axis=one_of([0, 1]), chirp_sweep=FINITE)
-        check_ranges(self, prefix, fast_time=POSITIVE, stacked=POSITIVE, chirp_samples=POSITIVE)
+        check_ranges(self, prefix, **dict.fromkeys(("fast_time", "stacked", "chirp_samples"), between(1, 1 << 20)))
 
 
 @dataclass
@@ -36,5 +36,5 @@ class ReadOptions:
     range_step_m: float | None = None
 
     def __post_init__(self) -> None:
-        check_ranges(self, "data.", sample_rate=POSITIVE, raw_channels=POSITIVE, range_step_m=POSITIVE)
+        check_ranges(self, "data.", sample_rate=HERTZ, raw_channels=between(1, 1024), range_step_m=between(1e-6, 1e6))
         check_ranges(self, "data.", velocity_mps=FINITE, pulse_interval_s=POSITIVE)

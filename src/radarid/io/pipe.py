@@ -10,6 +10,8 @@ from radarid.io.channels import Channel, as_list, join_iq, pick
 from radarid.io.formats.raw import check_plausible, sample_type
 from radarid.io.options import ReadOptions
 
+CHECKED_FRAMES = 4096
+
 
 def raw_chunks(pipe: Any, options: ReadOptions, iq: bool) -> Iterator[tuple[np.ndarray, bool]]:
     """Chunks of real or `iq` samples from the binary `pipe`, and whether each is the last."""
@@ -23,7 +25,8 @@ def raw_chunks(pipe: Any, options: ReadOptions, iq: bool) -> Iterator[tuple[np.n
 
     def chunks() -> Iterator[tuple[np.ndarray, bool]]:
         rest = b""
-        checked = last = False
+        first_rows = np.empty((0, width), dtype)
+        last = False
         while not last:
             arrived = pipe.read1(1 << 20)
             rest += arrived
@@ -31,9 +34,9 @@ def raw_chunks(pipe: Any, options: ReadOptions, iq: bool) -> Iterator[tuple[np.n
             frames = len(rest) // (width * dtype.itemsize)
             rows = np.frombuffer(rest, dtype, frames * width).reshape(frames, width)
             rest = rest[frames * width * dtype.itemsize :]
-            if frames >= 64 and not checked:
-                check_plausible(rows)
-                checked = True
+            if len(first_rows) < CHECKED_FRAMES:
+                first_rows = np.concatenate([first_rows, rows[:CHECKED_FRAMES]], dtype=dtype)
+                check_plausible(first_rows)
             yield join_iq([Channel("", rows, 0, index) for index in wanted], 0, frames, options.swap_iq), last
 
     return chunks()

@@ -16,27 +16,67 @@ from radarid.io.contents import Contents, whole, words
 from radarid.io.folders import is_data
 from radarid.io.formats import format_of, read_contents, reading
 from radarid.io.options import ReadOptions
+from radarid.io.units import degrees_in, find_quantity, metres_in
 
 LEAST_BINS = 3
 _ANGLES = {"azimuth_deg": ("azimuth", "az", "angle", "aspect", "phi"), "elevation_deg": ("elevation", "el", "elev")}
-_NOT_A_BIN = re.compile(
-    r"range_step_m|(t|times?|time_?stamps?|seconds?|elapsed)(_(in_)?[mun]?s(ec\w*)?)?"
-    r"|(n|index|idx|row|frame|profile|pulse)(_(index|number|no|id))?"
+_NUMBER_IN_NAME = re.compile(r"[-+−]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?", re.IGNORECASE)
+_NOT_A_BIN = re.compile(  # for tables whose bins have no numbers in their names
+    r"(t|time|timestamp|seconds?|elapsed|range|distance|snr|speed|velocity|altitude|label|class|id"
+    r"|n|index|idx|row|frame|profile|pulse)s?(_.*)?"
 )
+
+
+def _are_round(values: np.ndarray) -> bool:
+    return bool(np.abs(values * 100 - np.round(values * 100)).max() < 0.01)
+
+
+def check_not_radians(azimuth_deg: np.ndarray, name: str, states_unit: bool) -> None:
+    """Refuse azimuths that are likely to be in radians. They lie within 2π, and are not round numbers as they stand.
+
+    Where they are said to be degrees, it takes more: they fill that range, or are round once they are converted.
+    """
+    values = np.unique(azimuth_deg[np.isfinite(azimuth_deg)])
+    if not len(values) or np.abs(values).max() > 2 * np.pi + 1e-6 or _are_round(values):
+        return
+    if not states_unit:
+        raise InputError(f"{name} lies within 2π, so it may be in radians. Name it azimuth_deg or azimuth_rad")
+    fills_a_turn = 0.98 * 2 * np.pi < np.ptp(values) <= 2 * np.pi + 1e-6 and not _are_round(values * 8)
+    if fills_a_turn or (len(values) > 3 and _are_round(np.rad2deg(values))):
+        raise InputError(f"{name} looks like radians. Give degrees or, in a file, name it azimuth_rad")
 
 
 def _angles(contents: Contents) -> tuple[dict[str, np.ndarray], set[str]]:
     """Angles in degrees by their standard names, and the keys that they were found under."""
     angles, keys = {}, set()
     for name, stems in (*_ANGLES.items(), ("theta", ("theta",))):
-        if key := contents.find(*(stem + unit for stem in stems for unit in ("_deg", "_degrees", "", "_rad"))):
-            values = whole(contents.arrays[key]).ravel().astype(float)
-            angles[name] = np.rad2deg(values) if words(key).endswith("_rad") else values
+        if found := find_quantity(contents, stems, lambda unit: degrees_in(unit or "deg")):
+            key, unit, size = found
+            angles[name] = whole(contents.arrays[key]).ravel().astype(float) * size
             keys.add(key)
+            if name == "azimuth_deg" and not unit:
+                check_not_radians(angles[name], key, states_unit=False)
     if "theta" in angles:  # measured down from the zenith
         angles.setdefault("elevation_deg", 90 - angles["theta"])
         del angles["theta"]
     return angles, keys
+
+
+def _bin_columns(keys: list[str]) -> list[str]:
+    """Those of a table's columns that are range bins, in order: the largest family that differs only in a number."""
+    families: dict[str, list[str]] = {}
+    for key in keys:
+        if _NUMBER_IN_NAME.search(key):
+            families.setdefault(_NUMBER_IN_NAME.sub("#", key.lower()), []).append(key)
+    largest, second, *_ = sorted([*families.values(), list[str](), list[str]()], key=len, reverse=True)
+    if len(largest) < LEAST_BINS:
+        return [key for key in keys if not _NOT_A_BIN.fullmatch(words(key))]
+    if len(second) == len(largest):
+        raise InputError(f"both {largest[0]}… and {second[0]}… could be the range bins. Keep one set of columns")
+    numbers = [words(key).strip("abcdefghijklmnopqrstuvwxyz_") for key in largest]
+    if all(number.isdigit() and "-" not in key for key, number in zip(largest, numbers, strict=True)):
+        return [key for _, key in sorted(zip(map(int, numbers), largest, strict=True))]
+    return largest
 
 
 def _matrix(contents: Contents, options: ReadOptions, angle_keys: set[str]) -> np.ndarray:
@@ -47,23 +87,23 @@ def _matrix(contents: Contents, options: ReadOptions, angle_keys: set[str]) -> n
         raise InputError(f"has no array named {name!r}, only {contents.listing()}. Name one with data.variable")
     if all(key.startswith("column ") for key in contents.arrays):
         raise InputError("a table of profiles needs a header, to tell azimuth_deg from the range bins")
-    keys = [key for key in contents.arrays if key not in angle_keys and not key.startswith("column ")]
-    keys = [key for key in keys if not _NOT_A_BIN.fullmatch(words(key))]
-    numbers = [words(key).lstrip("abcdefghijklmnopqrstuvwxyz_") for key in keys]
-    if all(number.isdigit() and "-" not in key for key, number in zip(keys, numbers, strict=True)):
-        keys = [key for _, key in sorted(zip(map(int, numbers), keys, strict=True))]
+    keys = _bin_columns([key for key in contents.arrays if key not in angle_keys and not key.startswith("column ")])
     return np.column_stack([whole(contents.arrays[key]) for key in keys]) if keys else np.empty((0, 0))
 
 
-def _per_profile(values: np.ndarray | None, name: str, shape: tuple[int, ...]) -> Tensor:
+def _per_profile(values: np.ndarray | None, name: str, is_padding: np.ndarray, bins: int) -> np.ndarray:
+    """An angle for each profile. A row of zeros is padding, and takes its neighbour's, whatever its own is."""
+    count = len(is_padding)
     if values is None or np.isnan(values).all():
-        return torch.full(shape[:1], torch.nan, dtype=torch.float64)
-    if len(values) not in (1, shape[0]):
-        hint = ". The profiles look transposed: they must be profiles × range bins" if len(values) == shape[1] else ""
-        raise InputError(f"{name} has {len(values)} values for {shape[0]} profiles{hint}")
+        return np.full(count, np.nan)
+    if len(values) not in (1, count):
+        hint = ". The profiles look transposed: they must be profiles × range bins" if len(values) == bins else ""
+        raise InputError(f"{name} has {len(values)} values for {count} profiles{hint}")
+    neighbours = np.maximum.accumulate(np.where(is_padding, is_padding.argmin(), np.arange(count)))
+    values = np.broadcast_to(values, count)[neighbours]
     if not np.isfinite(values).all():
         raise InputError(f"{name} is NaN or infinite for profile {np.isfinite(values).argmin()}")
-    return torch.tensor(values).expand(shape[0])
+    return values
 
 
 def _magnitudes(matrix: np.ndarray) -> Tensor:
@@ -80,8 +120,10 @@ def _magnitudes(matrix: np.ndarray) -> Tensor:
 
 
 def _range_step_m(contents: Contents, options: ReadOptions) -> float | None:
-    key = contents.find("range_step_m")
-    step_m = float(whole(contents.arrays[key]).flat[0]) if key else options.range_step_m
+    step_m = options.range_step_m
+    if found := find_quantity(contents, ["rangestep"], metres_in):
+        key, _, size = found
+        step_m = float(whole(contents.arrays[key]).flat[0]) * size
     if step_m is not None and not 0 < step_m < np.inf:
         raise InputError(f"range_step_m must be positive; got {step_m}")
     return step_m
@@ -90,8 +132,15 @@ def _range_step_m(contents: Contents, options: ReadOptions) -> float | None:
 def checked_profiles(source: str, matrix: np.ndarray, angles: dict[str, np.ndarray], step_m: float | None) -> Profiles:
     """A track of `matrix` (profiles, bins), with any of "azimuth_deg" and "elevation_deg" in `angles`."""
     profiles = _magnitudes(matrix)
-    azimuth, elevation = (_per_profile(angles.get(key), key, matrix.shape) for key in _ANGLES)
-    return Profiles(source, profiles, azimuth, elevation, step_m)
+    is_padding = (profiles == 0).all(1).numpy()
+    azimuth, elevation = (_per_profile(angles.get(key), key, is_padding, matrix.shape[1]) for key in _ANGLES)
+    check_not_radians(azimuth, "azimuth_deg", states_unit=True)
+    # A solver's θ may be negative, or over 180°. That is the same direction as one on the other side of the pole.
+    elevation = np.where(np.abs(elevation) > 180, (elevation + 180) % 360 - 180, elevation)
+    past_pole = np.abs(elevation) > 90
+    azimuth = np.where(past_pole, (azimuth + 180) % 360, azimuth)
+    elevation = np.where(past_pole, np.copysign(180, elevation) - elevation, elevation)
+    return Profiles(source, profiles, torch.tensor(azimuth), torch.tensor(elevation), step_m)
 
 
 def profiles_in(contents: Contents, source: str, options: ReadOptions, window: str = "hamming") -> Profiles:
@@ -99,8 +148,8 @@ def profiles_in(contents: Contents, source: str, options: ReadOptions, window: s
     step_m: float | None
     with reading(source):
         angles, angle_keys = _angles(contents)
-        if (key := contents.find(*sweeps.FREQUENCY)) and not contents.find("profiles"):
-            matrix, step_m = sweeps.sweep_profiles(contents, key, angles, options, window)
+        if sweeps.find_frequencies(contents) and not contents.find("profiles"):
+            matrix, step_m = sweeps.sweep_profiles(contents, angles, options, window)
         else:
             matrix = np.atleast_2d(_matrix(contents, options, angle_keys))
             step_m = _range_step_m(contents, options)

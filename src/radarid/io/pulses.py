@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from radarid.errors import InputError
-from radarid.io.channels import Channel, find_signal, join_iq, named_arrays, sample_rate
+from radarid.io.channels import Channel, join_iq, named_arrays
 from radarid.io.contents import Contents, whole
 from radarid.io.options import ReadOptions
+from radarid.io.rates import Rate, find_rate
+from radarid.io.signals import find_signal
 
 
 class Pulses(NamedTuple):
@@ -19,7 +21,7 @@ class Pulses(NamedTuple):
 
     total: int
     width: int  # samples in each
-    rate: float
+    rate: Rate
     rows: Callable[[int, int], Tensor]  # from a start and a stop to (pulses, width)
 
 
@@ -63,4 +65,4 @@ def find_pulses(contents: Contents, options: ReadOptions) -> Pulses:
         block = np.array(block, np.complex64 if np.iscomplexobj(block) else np.float32, order="C")
         return torch.from_numpy(block.conj() if options.swap_iq else block)
 
-    return Pulses(count, width, sample_rate(contents, options, [], pulsed=True), rows)
+    return Pulses(count, width, find_rate(contents, options, [], pulsed=True), rows)

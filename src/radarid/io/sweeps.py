@@ -6,18 +6,24 @@ import torch
 from radarid.constants import SPEED_OF_LIGHT
 from radarid.errors import InputError
 from radarid.hrrp.profiles import compensate_motion, range_profiles
-from radarid.io.contents import HERTZ, Contents, leaf, whole, words
+from radarid.io.contents import Contents, whole, words
 from radarid.io.options import ReadOptions
+from radarid.io.units import find_quantity, hertz_in
 
-_STEMS = ("frequencies", "frequency", "freqs", "freq", "f")
-FREQUENCY = tuple(words(f"{stem} {unit}") for stem in _STEMS for unit in ("", *HERTZ))
 _REAL, _IMAGINARY = {"re", "real", "i"}, {"im", "imag", "imaginary", "q"}
 LEAST_STEPS = 8
 
 
-def _frequencies_hz(contents: Contents, key: str) -> np.ndarray:
-    unit = HERTZ.get(words(key).rpartition("_")[2], 1.0)
-    frequencies = whole(contents.arrays[key]).ravel().astype(float) * unit
+def find_frequencies(contents: Contents) -> tuple[str, str, float] | None:
+    """The key of the array of frequencies, its unit, and that unit in hertz."""
+    return find_quantity(contents, ("frequencies", "frequency", "freqs", "freq", "f"), hertz_in)
+
+
+def _frequencies_hz(contents: Contents) -> np.ndarray:
+    found = find_frequencies(contents)
+    assert found
+    key, _, hertz = found
+    frequencies = whole(contents.arrays[key]).ravel().astype(float) * hertz
     if not np.isfinite(frequencies).all():
         raise InputError(f"{key} has a gap or a NaN")
     if np.ptp(frequencies) and np.ptp(frequencies) < 1e5:
@@ -27,7 +33,7 @@ def _frequencies_hz(contents: Contents, key: str) -> np.ndarray:
 
 def _fields(contents: Contents) -> dict[str, np.ndarray]:
     """Every complex field, by what is left of its name without "re", "im", "magnitude" or "phase"."""
-    parts = {key: set(words(leaf(key)).split("_")) for key in contents.arrays}
+    parts = {key: set(words(contents.title(key)).split("_")) for key in contents.arrays}
     fields = {words(key): whole(a) for key, a in contents.arrays.items() if a.dtype.kind == "c"}
 
     def named(marks: set[str]) -> dict[str, str]:
@@ -96,11 +102,11 @@ def _motion(contents: Contents, options: ReadOptions) -> tuple[np.ndarray, float
 
 
 def sweep_profiles(
-    contents: Contents, key: str, angles: dict[str, np.ndarray], options: ReadOptions, window: str
+    contents: Contents, angles: dict[str, np.ndarray], options: ReadOptions, window: str
 ) -> tuple[np.ndarray, float]:
-    """Magnitude profiles and their range step, from a file whose array `key` holds frequencies."""
+    """Magnitude profiles and their range step, from a file that holds a field over frequency."""
     field = _chosen_field(contents, options)
-    frequencies = _frequencies_hz(contents, key)
+    frequencies = _frequencies_hz(contents)
     if not np.isfinite(field).all() or not all(np.isfinite(angle).all() for angle in angles.values()):
         raise InputError("the sweep has gaps, or NaN or infinite values")
     if field.size == len(frequencies):

@@ -14,6 +14,7 @@ from radarid.signal.dropouts import has_no_dropouts, usable
 from radarid.signal.recording import Recording
 from radarid.signal.resampling import Resampler, rate_ratio
 
+OFFSET_SAMPLES = 15  # fewer than any clip has, and enough that a wild one among them is outnumbered
 FINGERPRINT_CLIPS = 64  # at the start of a recording, among which a good one is looked for
 
 
@@ -30,6 +31,7 @@ class Clipper:
         self.resampler = None if ratio == 1 else Resampler(ratio)
         self.offset: np.number | None = None
         self.source = self.output = np.empty(0, np.float32)  # what is not yet part of a clip
+        self.early = np.empty(0)  # samples that wait for enough to take the offset from
         self.emitted = 0
 
     def count(self, source_samples: int) -> int:
@@ -38,6 +40,11 @@ class Clipper:
 
     def push(self, chunk: np.ndarray, last: bool = False) -> Tensor:
         """The clips (count, clip_samples) that `chunk` (samples,) completes."""
+        if self.offset is None:
+            chunk = np.concatenate([self.early, chunk]) if len(self.early) else chunk
+            if len(chunk) < OFFSET_SAMPLES:
+                self.early = chunk.copy()
+                chunk = chunk[:0]
         samples = self._without_offset(chunk)
         if self.resampler and (len(samples) or len(self.source)):
             self.source = np.concatenate([self.source, samples]) if len(self.source) else samples
@@ -55,11 +62,12 @@ class Clipper:
         return torch.from_numpy(clips)
 
     def _without_offset(self, chunk: np.ndarray) -> np.ndarray:
-        """`chunk` less the stream's first value, in single precision, which a large offset would use up."""
+        """`chunk` in single precision, less the median of the stream's first samples, which could use that up."""
         single = np.complex64 if np.iscomplexobj(chunk) else np.float32
         chunk = chunk.astype(np.result_type(chunk, single), copy=False)
         if self.offset is None and len(chunk):
-            self.offset = chunk[0] if np.isfinite(chunk[0]) else chunk.dtype.type(0)
+            first = chunk[:OFFSET_SAMPLES][np.isfinite(chunk[:OFFSET_SAMPLES])]
+            self.offset = np.sort(first)[len(first) // 2] if len(first) else chunk.dtype.type(0)
         with np.errstate(invalid="ignore", over="ignore"):
             return (chunk if self.offset is None else chunk - self.offset).astype(single, copy=False)
 
@@ -96,7 +104,10 @@ class ClipFormat:
         """A clipper for `recording`, if that can be brought to this format."""
         with error_context(recording.source):
             if recording.iq and not self.iq:
-                raise InputError("holds I/Q, but the model takes real samples. Pick a channel with data.channel=0")
+                raise InputError(
+                    "holds I/Q, but the model takes real samples. Pick a channel with data.channel=0. "
+                    "If these are raw samples of one channel, set data.raw_channels=1"
+                )
             if self.iq and not recording.iq:
                 raise InputError(
                     "holds real samples, but the model takes I/Q. Name the pair with data.channel=[0,1], "

@@ -1,6 +1,6 @@
 """A signal over time, wherever its samples are kept."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -32,6 +32,7 @@ class Recording(Track):
     iq: bool
     open: Callable[[], SampleReader]
     origin: str = "array"  # where in the file the samples are
+    states_rate: bool = False  # whether the rate is the file's own
     first: int = 0  # the sample of the file at which this recording starts
 
     @classmethod
@@ -49,6 +50,13 @@ class Recording(Track):
             stretch = f"{start / self.sample_rate:g} s to {stop / self.sample_rate:g} s"
             raise InputError(f"{self.source}: {stretch} is not a stretch of its {self.seconds:g} s")
         return replace(self, first=self.first + start, samples=stop - start)
+
+    @property
+    def shape_key(self) -> Hashable:
+        return self.sample_rate, self.samples, self.iq
+
+    def numbers(self) -> Iterator[np.ndarray]:
+        return (block for block, _ in self.blocks())
 
     def blocks(self) -> Iterator[tuple[np.ndarray, bool]]:
         """The samples in order, and whether each block is the last."""

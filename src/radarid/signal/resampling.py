@@ -15,6 +15,7 @@ from radarid.errors import InputError
 HALF_WIDTH, BETA, CUTOFF = 128, 8.0, 1.003
 MAX_DECIMATION = 2000
 BLOCK_MARGINS = 16
+DOUBLE_RANGE = 1e9  # past which a sample is a glitch, and is left out
 SINGLE_RANGE = 1000  # of amplitudes within a push, up to which single precision will do
 
 
@@ -88,4 +89,7 @@ class Resampler:
         pieces = signal[: len(signal) // size * size].reshape(-1, size).view(signal.real.dtype)
         spans = pieces.max(1).astype(float) - pieces.min(1)
         drowned = (spans > 0) & (spans * SINGLE_RANGE < spans.max())
-        return signal.astype(np.result_type(signal, float)) if drowned.any() else signal
+        if not drowned.any():
+            return signal
+        signal = signal.astype(np.result_type(signal, float))
+        return np.where(np.abs(signal) > DOUBLE_RANGE * np.quantile(spans[spans > 0], 0.5, method="lower"), 0, signal)

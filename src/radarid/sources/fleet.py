@@ -13,7 +13,7 @@ from radarid.hrrp.simulation import flights
 from radarid.hrrp.simulation.flights import Field, Flight
 from radarid.hrrp.simulation.scattering import Scatterer
 from radarid.hrrp.trajectory import Profiles
-from radarid.io.meshes import Mesh, mesh_files, open_mesh
+from radarid.io.meshes import Mesh, check_no_target_is_left_out, mesh_files, open_mesh
 from radarid.progress import log
 from radarid.sources.reader import Source
 from radarid.sources.sweeps import saved_sweep, swept
@@ -26,7 +26,8 @@ class Fleet:
         self.config = config
         radar = config.radar
         self.aspects = config.sweep.aspects(radar.bins)
-        self.meshes = {file.stem: open_mesh(file, config.mesh, radar.bins * radar.range_step_m) for file in files}
+        window_m = radar.bins * radar.range_step_m
+        self.meshes = {file.stem: open_mesh(file, config.mesh, window_m, radar.range_step_m) for file in files}
         self.names = list(self.meshes or flights.AIRCRAFT)
         for name, mesh in self.meshes.items():
             log.info("%s: %.1f m long, %.1f m wide, %.1f m high", name, *mesh.size_m)
@@ -91,4 +92,6 @@ class Fleet:
 def fleet_for(source: Source | None, config: Config) -> Fleet | None:
     """The targets to simulate, or None if `source` holds profiles and no meshes."""
     files = mesh_files(source) if isinstance(source, Path) else []
+    if files and isinstance(source, Path):
+        check_no_target_is_left_out(source, files)
     return Fleet(files, config) if files or source is None else None

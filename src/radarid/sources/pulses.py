@@ -25,7 +25,7 @@ def _range_compression(layout: PulseOptions) -> Callable[[Tensor], Tensor]:
 def slow_time(pulses: Pulses, layout: PulseOptions) -> np.ndarray:
     """The strongest moving target's signal, with one sample for each pulse."""
     compress = _range_compression(layout)
-    dwell = ranging.dwell_pulses(pulses.rate)
+    dwell = ranging.dwell_pulses(pulses.rate.hertz)
     if pulses.total < dwell:
         raise InputError(f"{pulses.total} pulses are shorter than a clip")
     step = max(1, BLOCK // (dwell * pulses.width)) * dwell
@@ -34,4 +34,4 @@ def slow_time(pulses: Pulses, layout: PulseOptions) -> np.ndarray:
         for start in range(0, pulses.total, step):
             yield compress(pulses.rows(start, min(start + step, pulses.total)))
 
-    return ranging.follow_target(cells, pulses.rate).numpy()
+    return ranging.follow_target(cells, pulses.rate.hertz).numpy()

@@ -1,6 +1,9 @@
 """How one recogniser's tracks are found in files and arrays."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Generic
 
@@ -34,10 +37,25 @@ class Reader(ABC, Generic[TrackT]):
     def _labelled_files(self, path: Path) -> list[TrackT]:
         """The labelled tracks under `path`. Each file is opened, so a bad one stops the work at once."""
 
-    def labelled(self, source: Source) -> list[TrackT]:
-        """The tracks of `source`, each with its class. Those of arrays come class by class, as a folder's do."""
+    def check_keys_are_used(self, tracks: Iterable[TrackT]) -> None:
+        """Refuse a key that none of a run's `tracks` uses, and that one of them contradicts."""
+
+    def labelled(self, source: Source, classes: Sequence[str] = ()) -> list[TrackT]:
+        """The tracks of `source`, each with its class. Those of arrays come class by class, as a folder's do.
+
+        The labels of files that differ only in case are one class. It is spelt as in `classes`, if it is there.
+        """
         if isinstance(source, Path):
-            return self._labelled_files(source)
+            return _in_one_spelling(self._labelled_files(source), classes)
         if source.labels is None:
             raise InputError("arrays need labels: give them as the next argument")
         return sorted(self.from_arrays(source), key=lambda track: track.label)
+
+
+def _in_one_spelling(tracks: list[TrackT], classes: Sequence[str]) -> list[TrackT]:
+    """`tracks`, with each label spelt as in `classes`, or else as most of its tracks have it."""
+    commonest_first = [label for label, _ in Counter(track.label for track in tracks).most_common()]
+    spellings = {label.casefold(): label for label in reversed([*classes, *commonest_first])}
+    return [
+        track if track.label in classes else replace(track, label=spellings[track.label.casefold()]) for track in tracks
+    ]

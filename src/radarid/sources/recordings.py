@@ -1,6 +1,7 @@
 """Recordings from files and arrays, with labels from class folders, a manifest or SigMF annotations."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from radarid.errors import InputError
-from radarid.io.channels import find_signal, join_iq
+from radarid.io.channels import join_iq
 from radarid.io.contents import Contents
 from radarid.io.folders import class_folders, files_under, is_data, labelled_files
 from radarid.io.formats import format_of, read_contents, reading
-from radarid.io.manifest import manifest_at, read_manifest
+from radarid.io.manifest import ROUNDING_S, manifest_at, read_manifest
 from radarid.io.meshes import mesh_files
 from radarid.io.options import ReadOptions
 from radarid.io.pulses import find_pulses
-from radarid.ranges import POSITIVE
+from radarid.io.signals import find_signal
+from radarid.ranges import HERTZ
 from radarid.signal.recording import Recording, SampleReader
 from radarid.sources.arrays import Arrays, holds_several, items_of, names_for_each, numbers, one_for_each
 from radarid.sources.pulses import slow_time
@@ -38,7 +40,10 @@ class InFile:
     def _read(self, start: int, stop: int) -> np.ndarray:
         assert self.held
         with reading(self.path):
-            return self.held(start, stop)
+            samples = self.held(start, stop)
+            if len(samples) < stop - start:
+                raise InputError("it was cut short while it was being read")
+            return samples
 
     def __reduce__(self) -> tuple[Callable[..., "InFile"], tuple[Path, ReadOptions]]:
         return InFile, (self.path, self.options)
@@ -47,15 +52,18 @@ class InFile:
 def recording_in(contents: Contents, path: Path, options: ReadOptions) -> Recording:
     """The recording among `contents`, which are those of the file at `path`."""
     with reading(path):
+        if contents.members:
+            raise InputError(f"holds several recordings. Choose one as the variable: {', '.join(contents.members)}")
         if options.pulses.kind:
             pulses = find_pulses(contents, options)
-            followed = Recording.of(str(path), slow_time(pulses, options.pulses), pulses.rate)
-            return replace(followed, origin="the target's range cell")
+            followed = Recording.of(str(path), slow_time(pulses, options.pulses), pulses.rate.hertz)
+            samples = InFile(path, options, followed.open())
+            return replace(followed, open=samples, origin="the target's range cell", states_rate=pulses.rate.is_stated)
         channels, rate = find_signal(contents, options)
     iq = len(channels) == 2 or channels[0].is_complex
     samples = InFile(path, options, partial(join_iq, channels, swap=options.swap_iq))
     origin = " + j·".join(channel.name for channel in channels)
-    return Recording(str(path), rate, channels[0].length, iq, samples, origin)
+    return Recording(str(path), rate.hertz, channels[0].length, iq, samples, origin, rate.is_stated)
 
 
 def open_recording(path: Path, options: ReadOptions | None = None) -> Recording:
@@ -64,19 +72,35 @@ def open_recording(path: Path, options: ReadOptions | None = None) -> Recording:
     return recording_in(read_contents(path, options), path, options)
 
 
-def _released(contents: Contents, path: Path, options: ReadOptions) -> Recording:
-    """The recording among `contents`, holding no samples until it is read: a list of thousands takes no memory."""
-    return replace(recording_in(contents, path, options), open=InFile(path, options))
-
-
-def _scan(path: Path, options: ReadOptions) -> Recording:
+def _members(path: Path, options: ReadOptions) -> list[tuple[Contents, ReadOptions]]:
+    """The contents of each recording in a file, and the options that choose it. Only an archive has several."""
     contents = read_contents(path, options)
-    try:
-        return _released(contents, path, options)
-    except InputError as error:
-        if contents.find("profiles", "azimuth_deg") and not options.pulses.kind:
-            raise InputError(f"{error}. If these are range profiles, use experiment=hrrp") from error
-        raise
+    choices = [replace(options, variable=name) for name in contents.members]
+    return [(read_contents(path, chosen), chosen) for chosen in choices] or [(contents, options)]
+
+
+def open_recordings(path: Path, options: ReadOptions) -> list[tuple[Recording, Contents]]:
+    """Every recording in the file at `path`, with the contents that it was found in."""
+    found = []
+    for contents, chosen in _members(path, options):
+        try:
+            recording = recording_in(contents, path, chosen)
+        except InputError as error:
+            if contents.find("profiles", "azimuth_deg") and not options.pulses.kind:
+                raise InputError(f"{error}. If these are range profiles, use experiment=hrrp") from error
+            raise
+        member = "" if chosen is options else f":{chosen.variable}"
+        found.append((replace(recording, source=f"{path}{member}", group=f"{path.resolve()}{member}"), contents))
+    return found
+
+
+def _released(recording: Recording) -> Recording:
+    """`recording`, holding no samples until it is read: a list of thousands then takes no memory."""
+    return replace(recording, open=replace(recording.open, held=None))  # type: ignore[type-var]
+
+
+def _scan(path: Path, options: ReadOptions) -> list[Recording]:
+    return [_released(recording) for recording, _ in open_recordings(path, options)]
 
 
 def _from_manifest(path: Path, options: ReadOptions) -> list[Recording]:
@@ -87,11 +111,13 @@ def _from_manifest(path: Path, options: ReadOptions) -> list[Recording]:
     for row in rows:
         key = (row.file, row.variable)
         if key not in scanned:
-            scanned[key] = _scan(row.file, replace(options, variable=row.variable or options.variable))
+            scanned[key] = _released(
+                open_recording(row.file, replace(options, variable=row.variable or options.variable))
+            )
         recording = scanned[key]
         start = round((row.start_s or 0) * recording.sample_rate)
         stop = recording.samples if row.end_s is None else round(row.end_s * recording.sample_rate)
-        if recording.samples < stop < recording.samples + 0.05 * recording.sample_rate:  # a rounded end
+        if recording.samples < stop < recording.samples + ROUNDING_S * recording.sample_rate:  # a rounded end
             stop = recording.samples
         group = row.group or stated.get(key) or f"{row.file.resolve()}{row.variable or ''}"
         found.append(recording.between(start, stop).labelled(row.label, group))
@@ -99,15 +125,14 @@ def _from_manifest(path: Path, options: ReadOptions) -> list[Recording]:
 
 
 def _from_annotations(path: Path, options: ReadOptions) -> list[Recording]:
-    contents = read_contents(path, options)
-    if not contents.notes["stretches"]:
-        raise InputError(f"{path}: no annotation has a core:label, and the file is in no class folder")
-    recording = _released(contents, path, options)
     width = options.pulses.fast_time or 1
-    return [
-        recording.between(start // width, stop // width).labelled(label, str(path.resolve()))
-        for label, start, stop in contents.notes["stretches"]
-    ]
+    found = []
+    for recording, contents in open_recordings(path, options):
+        if not contents.stretches:
+            raise InputError(f"{recording.source}: no annotation has a core:label, and the file is in no class folder")
+        for label, start, stop in contents.stretches:
+            found.append(_released(recording).between(start // width, stop // width).labelled(label, recording.group))
+    return found
 
 
 def labelled_recordings(path: Path, options: ReadOptions | None = None) -> list[Recording]:
@@ -122,7 +147,7 @@ def labelled_recordings(path: Path, options: ReadOptions | None = None) -> list[
         if format_of(files[0]) != "sigmf":
             raise InputError(f"{path}: expected class folders, a manifest or annotated SigMF recordings")
         return [stretch for file in files for stretch in _from_annotations(file, options)]
-    return [_scan(file, options).labelled(label, str(file.resolve())) for file, label in labelled_files(path)]
+    return [one.labelled(label, one.group) for file, label in labelled_files(path) for one in _scan(file, options)]
 
 
 def _array_recording(source: str, values: Any, sample_rate: Any) -> Recording:
@@ -133,8 +158,8 @@ def _array_recording(source: str, values: Any, sample_rate: Any) -> Recording:
         raise InputError(f"{source}: expected a vector of samples, or two columns of I and Q; got {samples.shape}")
     if sample_rate is None:
         raise InputError(f"{source}: an array doesn't state its rate. Give sample_rate, in Hz")
-    if not POSITIVE.holds(float(sample_rate)):
-        raise InputError(f"{source}: sample_rate={sample_rate} is out of range: it must be {POSITIVE.words}")
+    if not HERTZ.holds(float(sample_rate)):
+        raise InputError(f"{source}: sample_rate={sample_rate} is out of range: it must be {HERTZ.words}")
     return Recording.of(source, samples, float(sample_rate))
 
 
@@ -143,7 +168,7 @@ class RecordingReader(Reader[Recording]):
         return files_under(path)
 
     def open(self, file: Path) -> list[Recording]:
-        return [open_recording(file, self.config.data)]
+        return [recording for recording, _ in open_recordings(file, self.config.data)]
 
     def from_arrays(self, arrays: Arrays) -> list[Recording]:
         has_channels = getattr(arrays.values, "shape", ())[1:] in ((1,), (2,))
@@ -157,6 +182,20 @@ class RecordingReader(Reader[Recording]):
             _array_recording(f"signal {index}", signal, rates[index]).labelled(labels[index], groups[index])
             for index, signal in enumerate(signals)
         ]
+
+    def check_keys_are_used(self, tracks: Iterable[Recording]) -> None:
+        given = self.config.data.sample_rate
+        contradicting = None
+        for recording in tracks if given else ():
+            if not recording.states_rate:
+                return
+            if not math.isclose(recording.sample_rate, given or 0, rel_tol=1e-3):
+                contradicting = contradicting or recording
+        if contradicting:
+            raise InputError(
+                f"{contradicting.source}: states a rate of {contradicting.sample_rate:g} Hz, and no input lacks one, "
+                f"so data.sample_rate={given:g} would be ignored. Leave it out, or correct the file"
+            )
 
     def _labelled_files(self, path: Path) -> list[Recording]:
         return labelled_recordings(path, self.config.data)

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from radarid.config.effect import Effective, refuse_unused
 from radarid.config.keywords import with_keywords
 from radarid.config.schema import Config
 from radarid.config.tree import experiment_config, leaves, typed_tree
@@ -26,6 +27,7 @@ LAYOUT_KEYS = ("variable", "channel", "swap_iq", "dtype", "raw_channels", "polar
 # Every key that says how tracks are read and cut.
 READING = [f"data.{key}" for key in (*LAYOUT_KEYS, "sample_rate", "range_step_m", "frame_deg", "frame_profiles")]
 READING += ["data.velocity_mps", "data.pulse_interval_s", "radar.window"]
+ALWAYS_READ = ["experiment", "recogniser", "checkpoint"]
 
 
 def layout_of(config: Config) -> dict[str, Any]:
@@ -80,8 +82,23 @@ def _arrays(values: Any, labels: Any, keywords: dict[str, Any], config: Config) 
     return Arrays(values, labels, **described)
 
 
+def _has_already(model: Recogniser, key: str, value: Any) -> bool:
+    """Whether `key` only repeats what `model` was fitted with."""
+    settings = model.settings()
+    own = dict(leaves({"match": settings.get("matching", {}), "data": {"positive": settings.get("positive")}}))
+    if "sample_rate" in settings:
+        own["data.max_hz"] = settings["sample_rate"] / 2
+        own["data.clip_ms"] = 1e3 * settings["clip_samples"] / settings["sample_rate"]
+    return key in own and own[key] == value
+
+
 def make_request(
-    source: Any, labels: Any, keywords: Mapping[str, Any], accepted: Sequence[str], path_key: str = "data.path"
+    source: Any,
+    labels: Any,
+    keywords: Mapping[str, Any],
+    accepted: Sequence[str],
+    path_key: str = "data.path",
+    for_any_recogniser: bool = False,
 ) -> Request:
     """Sort a workflow's arguments out. `source` is arrays, or the path that the key `path_key` would hold.
 
@@ -102,11 +119,16 @@ def make_request(
     if not is_arrays and labels is not None:
         raise InputError("labels go with arrays. Files get theirs from class folders, a manifest or annotations")
     arrays = _arrays(source, labels, keywords, config) if is_arrays else None
-    config = with_keywords(config, keywords, [*accepted, path_key])
+    effective = Effective([*accepted, path_key, *ALWAYS_READ], None if for_any_recogniser else config.recogniser)
+    config = with_keywords(config, keywords, effective)
     config.decision.check_for(config.recogniser)
+    values = dict(leaves(typed_tree(config)))
+    for key in sorted(config.typed):
+        if key not in effective and not (model is not None and key in values and _has_already(model, key, values[key])):
+            refuse_unused(key)
     if model is not None:
         config = _with_layout(config, model.record.reading)
-    path = dict(leaves(typed_tree(config)))[path_key]
+    path = values[path_key]
     if arrays and path:
         raise InputError(f"give arrays or {path_key}, and not both")
     return Request(config, model, Path(path).expanduser() if path else arrays)

@@ -10,7 +10,7 @@ from radarid.errors import error_context
 from radarid.hrrp.trajectory import Profiles, joined
 from radarid.io.folders import files_under, labelled_files
 from radarid.io.manifest import manifest_at, read_manifest
-from radarid.io.profiles import ProfileFiles, checked_profiles, open_profiles
+from radarid.io.profiles import ProfileFiles, check_not_radians, checked_profiles, open_profiles
 from radarid.sources.arrays import Arrays, holds_several, items_of, names_for_each, numbers, one_for_each
 from radarid.sources.reader import Reader
 
@@ -78,4 +78,7 @@ class ProfileReader(Reader[Profiles]):
         by_class: dict[str, list[Profiles]] = {}
         for file, label in files:
             by_class.setdefault(label, []).extend(track.labelled(label) for track in self.open(file))
+        azimuths = np.concatenate([track.azimuth_deg for tracks in by_class.values() for track in tracks])
+        with error_context(path):  # a single frame is too narrow to show this
+            check_not_radians(azimuths, "azimuth_deg", states_unit=True)
         return [track for label in sorted(by_class) for track in _chips_in_order(by_class[label])]

@@ -53,7 +53,10 @@ class TrackData(LightningDataModule, ABC, Generic[TrackT]):
             raise InputError("give the data to add as data.path=PATH. To test a fitted model, use radarid evaluate")
         if self.earlier and (fixed := [key for key in FIXED_BY_CHECKPOINT if self.config.is_given(key)]):
             raise InputError(f"a checkpoint's settings are kept, so {fixed[0]} can't be set with it")
-        self.save_hyperparameters({"data": asdict(self.config.data)})
+        # Lightning's checkpoints hold these, so they leave the paths out.
+        self.save_hyperparameters(
+            {"data": {key: value for key, value in asdict(self.config.data).items() if "path" not in key}}
+        )
 
     @property
     @abstractmethod

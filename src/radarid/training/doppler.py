@@ -8,7 +8,9 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor
 
+from radarid.config.effect import refuse_unused
 from radarid.config.schema import DataOptions, ModelOptions
+from radarid.decision.calibration import UNMEASURED, log_odds
 from radarid.decision.labels import check_classes, positive_class
 from radarid.decision.recogniser import Segments
 from radarid.doppler.model import DopplerModel
@@ -18,13 +20,15 @@ from radarid.inference.batches import batches_of, joined_runs
 from radarid.progress import log
 from radarid.signal.clips import ClipFormat
 from radarid.signal.recording import Recording
+from radarid.sources.copies import without_copies
 from radarid.sources.examples import simulated_recordings
 from radarid.training.data import Batches, TrackData
 from radarid.training.module import ENDED_EARLY, StatisticsFit
-from radarid.training.sample import draw_sample, training_clips
+from radarid.training.sample import Sample, draw_sample, training_clips
 from radarid.training.search import Search, no_moments
 
 MIN_CLIP, MAX_CLIP = 16, 1 << 17  # samples
+STRAY_RATE = 0.8  # of the usual rate: a recording that is slower does not set the band unasked
 BATCH_NUMBERS = 1 << 21
 
 
@@ -34,9 +38,24 @@ class ClipBatch(NamedTuple):
     fingerprints: dict[str, str]  # of the recordings that start in this batch, to their sources
 
 
+def _shared_rate(recordings: Sequence[Recording]) -> float:
+    """The lowest rate, unless only a few strays have it, which would narrow the band of all the others."""
+    rates: dict[str, list[float]] = {}
+    for recording in recordings:
+        rates.setdefault(recording.label, []).append(recording.sample_rate)
+    usual = min(sorted(own)[len(own) // 3] for own in rates.values())
+    slowest = min(recordings, key=lambda recording: recording.sample_rate)
+    if slowest.sample_rate < STRAY_RATE * usual:
+        raise InputError(
+            f"{slowest.source}: is sampled at {slowest.sample_rate:g} Hz, where most recordings have {usual:g} Hz or "
+            f"more. Take it out or, to narrow the model's band to its own, set data.max_hz={slowest.sample_rate / 2:g}"
+        )
+    return slowest.sample_rate
+
+
 def clip_format(recordings: Sequence[Recording], options: DataOptions) -> ClipFormat:
     """The band that all `recordings` share, unless `max_hz` narrows it."""
-    rate = 2 * options.max_hz if options.max_hz else min(recording.sample_rate for recording in recordings)
+    rate = 2 * options.max_hz if options.max_hz else _shared_rate(recordings)
     samples = round(rate * options.clip_ms / 1e3)
     if not MIN_CLIP <= samples <= MAX_CLIP:
         raise InputError(
@@ -73,7 +92,12 @@ class DopplerData(TrackData[Recording]):
     def __init__(self, source: Any = None, labels: Any = None, **keywords: Any) -> None:
         super().__init__(source, labels, **keywords)
         source = self.request.source
-        self._tracks = simulated_recordings("train") if source is None else self.request.reader.labelled(source)
+        if source is None:
+            self._tracks = simulated_recordings("train")
+        else:
+            self._tracks = without_copies(
+                self.request.reader.labelled(source, self.earlier.classes if self.earlier else ())
+            )
         self._classes = self.earlier.classes if self.earlier else sorted({track.label for track in self.tracks})
         check_classes(self.classes, self.config.data.path or "labels")
         self.positive = positive_class(self.classes, self.config.data.positive)
@@ -121,7 +145,7 @@ class DopplerData(TrackData[Recording]):
 class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
     """Adds up the moments of a model's features, batch by batch, and solves for its classifier.
 
-    A model that is added to keeps its settings and thresholds, and clips like the new ones stop being unknown.
+    A model that is added to keeps its settings, and clips like the new ones stop being unknown.
     """
 
     data_module = DopplerData
@@ -130,8 +154,12 @@ class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
     def _new_model(self, data: DopplerData) -> DopplerModel:
         log.info(f"Fitting on {len(data.tracks):,} recordings of {len({t.label for t in data.tracks})} classes")
         if data.earlier is None:
+            if self.config.fit.afresh:
+                refuse_unused("fit.afresh", "without a checkpoint")
             return data.search(self.config.model).design(data.tracks)[0]
         model = deepcopy(data.earlier).cpu()
+        summary = model.record.summary
+        model.record.summary = {"first_fit": summary.get("first_fit", summary)}  # its errors are not the new model's
         if self.config.fit.afresh:
             model.record.statistics = None
             model.record.fingerprints = {}
@@ -139,8 +167,22 @@ class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
             raise InputError("the checkpoint keeps no statistics to add to. They were larger than fit.statistics_mb")
         sample = draw_sample(data.tracks, model.classes, model.form, self.config.model.sample_clips, least=0)
         if len(sample.labels):
+            self._check_promises(model, sample)
             model.novelty.admit(model.band_spectra(sample.clips), sample.labels, self.config.fit.afresh)
         return model
+
+    def _check_promises(self, model: DopplerModel, sample: Sample) -> None:
+        """Keep the threshold only if it does what it promised on a `sample` of clips that `model` has not seen."""
+        positive = model.classes.index(model.positive)
+        odds = log_odds(model.classifier.log_probabilities(model(sample.clips)), positive)
+        if model.calibration.holds_for(odds, sample.labels == positive, sample.groups, model.threshold):
+            return
+        if self.config.decision.miss_rate or self.config.decision.false_alarm_rate:
+            raise InputError(UNMEASURED)
+        if model.threshold is not None:
+            log.warning(f"The model's threshold is dropped, and it now gives the likeliest class: {UNMEASURED}")
+        model.threshold = None
+        model.calibration.forget_odds()
 
     def on_train_start(self) -> None:
         self.moments = no_moments(self.model)

@@ -6,11 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+from radarid.config.effect import is_under, refuse_unused
 from radarid.decision.labels import check_classes, positive_class
 from radarid.errors import InputError
 from radarid.hrrp.library import Entries
-from radarid.hrrp.model import FRAME_DEG, ProfileModel
+from radarid.hrrp.model import FRAME_DEG, Matching, ProfileModel
 from radarid.hrrp.trajectory import Profiles, RangeGrid
+from radarid.sources.copies import without_copies
 from radarid.sources.fleet import fleet_for
 from radarid.training.data import Batches, TrackData
 from radarid.training.library import TargetBatch, empty_model, shared_grid, target_batches
@@ -30,6 +32,11 @@ class ProfileData(TrackData[Profiles]):
     def __init__(self, source: Any = None, labels: Any = None, **keywords: Any) -> None:
         super().__init__(source, labels, **keywords)
         self.fleet = fleet_for(self.request.source, self.config)
+        for key in sorted(self.config.typed):
+            simulates = ["sweep", "flights", "radar"] if self.fleet is None else []
+            needs_meshes = [] if self.fleet and self.fleet.meshes else ["mesh"]
+            if is_under(key, simulates + needs_meshes) and key != "radar.window":
+                refuse_unused(key, "without meshes to simulate")
         if self.fleet:
             self._new_classes = dict.fromkeys(self.fleet.names, "the built-in aircraft")
             self._new_classes |= {name: str(mesh.path) for name, mesh in self.fleet.meshes.items()}
@@ -50,7 +57,9 @@ class ProfileData(TrackData[Profiles]):
         if self.fleet:
             return self.fleet.library(Path(self.config.out, "library").expanduser() if self.config.out else None)
         assert self.request.source is not None
-        return self.request.reader.labelled(self.request.source)
+        return without_copies(
+            self.request.reader.labelled(self.request.source, self.earlier.classes if self.earlier else ())
+        )
 
     @property
     def grid(self) -> RangeGrid:
@@ -77,8 +86,9 @@ class ProfileFit(StatisticsFit[ProfileData, ProfileModel]):
     groups: ClassVar[list[str]] = ["match", "decision"]
 
     def _new_model(self, data: ProfileData) -> ProfileModel:
-        if data.earlier and self.config.fit.afresh:
-            raise InputError("fit.afresh is for Doppler models. Leave checkpoint out to make a new library")
+        matching = self.config.match
+        if matching.method == "search" and (matching.metric, matching.energy) != (Matching.metric, Matching.energy):
+            raise InputError("match.metric and match.energy belong to the paper's method. Use experiment=lopez2015")
         frame_deg = data.config.data.frame_deg or FRAME_DEG
         model = deepcopy(data.earlier).cpu() if data.earlier else empty_model(data.tracks, frame_deg, self.config.match)
         for track in data.tracks:

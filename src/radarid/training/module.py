@@ -40,7 +40,9 @@ class StatisticsFit(LightningModule, ABC, Generic[DataT, ModelT]):
         self.config = make_request(None, None, {"experiment": recogniser} | keywords, self.groups).config
         if self.config.recogniser != recogniser:
             raise InputError(f"{type(self).__name__} is for {recogniser}, and not for {self.config.recogniser}")
-        self.save_hyperparameters({group: asdict(getattr(self.config, group)) for group in self.groups})
+        hyperparameters = {group: asdict(getattr(self.config, group)) for group in self.groups}
+        del hyperparameters["decision"]["event_s"]  # which only `predict` reads
+        self.save_hyperparameters(hyperparameters)
         self.automatic_optimization = False
         # DDP refuses a module with no parameter, and Lightning counts steps only through an optimiser.
         self.placeholder = nn.Parameter(torch.zeros(1))

@@ -19,6 +19,7 @@ from radarid.config.tree import group_option
 from radarid.errors import InputError
 from radarid.training.processes import helper_processes
 
+MAX_PROCESSES = 64  # on one machine
 TRAINER_KEYS = [f"trainer.{name}" for name in inspect.signature(Trainer).parameters]
 
 
@@ -74,6 +75,8 @@ def _trainer_keys(config: Config) -> dict[str, Any]:
     keys = {"_target_": "lightning.Trainer", "devices": 1, "enable_model_summary": False, **_group(config, "trainer")}
     if keys.setdefault("max_epochs", 1) != 1:
         raise InputError("a fit is one pass in full precision: leave trainer.precision and max_epochs unset")
+    if isinstance(keys["devices"], int) and keys["devices"] > MAX_PROCESSES:
+        raise InputError(f"trainer.devices={keys['devices']} is out of range: it must be {MAX_PROCESSES} at most")
     if keys.get("accelerator", "auto") == "auto" and not torch.cuda.is_available():
         keys["accelerator"] = "cpu"  # Apple's GPUs lack the float64 that statistics are kept in
     callbacks = _members(_group(config, "callbacks")) + _members(keys.get("callbacks"))

@@ -116,5 +116,5 @@ def views(model: DopplerModel, data: Sequence[Recording]) -> list[Section]:
         signatures(model, data),
         *deciding_frequencies(model, data),
         choices(model, summary),
-        recipes(model, summary),
+        *([] if "first_fit" in summary else [recipes(model, summary)]),  # its errors are not those of this model
     ]

@@ -97,12 +97,16 @@ def _mesh(mesh: meshes.Mesh, picture: Picture) -> Facts:
 def _arrays(config: Config, path: Path, picture: Picture) -> Facts:
     """A file of numbers, taken for profiles if its names suggest them, and otherwise for a recording."""
     contents = read_contents(path, config.data)
+    if contents.members:
+        raise InputError(
+            f"{path}: holds several recordings. Choose with data.variable from {', '.join(contents.members)}"
+        )
     facts = {"Holds": contents.listing()}
-    swept = contents.find(*sweeps.FREQUENCY) and contents.find("field", "re", "real", "azimuth", "angle")
+    swept = sweeps.find_frequencies(contents) and contents.find("field", "re", "real", "azimuth", "angle")
     if config.recogniser == "hrrp" or swept or contents.find("profiles", "azimuth_deg", "angle_deg"):
         return facts | _profiles(profiles_in(contents, str(path), config.data, config.radar.window), picture)
     facts |= _recording(recording_in(contents, path, config.data), picture)
-    if stretches := contents.notes.get("stretches"):
+    if stretches := contents.stretches:
         facts["Annotations"] = f"{len(stretches)}, of " + ", ".join(sorted({label for label, *_ in stretches}))
     return facts
 

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from radarid.io.ownership import PICTURE_SOFTWARE
+
 _STYLE: Any = {
     "text.parse_math": False,  # a dollar sign in a class's name is not the start of a formula
     "font.size": 9,
@@ -52,7 +54,7 @@ class Picture:
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # of glyphs that the font lacks
             figure = Figure((min(9.6, 6.0 * columns), height * rows), 110, layout="constrained")
             yield [figure.add_subplot(rows, columns, index + 1) for index in range(panels)]
-            figure.savefig(buffer := io.BytesIO(), format="png")
+            figure.savefig(buffer := io.BytesIO(), format="png", metadata={"Software": PICTURE_SOFTWARE})
         self.png = buffer.getvalue()
 
 

@@ -10,12 +10,14 @@ from torch import Generator, Tensor
 from torch.nn.functional import normalize
 
 from radarid.constants import SPEED_OF_LIGHT
+from radarid.errors import InputError
 from radarid.hrrp.geometry import area_vectors, towards_radar
-from radarid.hrrp.profiles import Radar, range_profiles
+from radarid.hrrp.profiles import MAX_BINS, Radar, range_profiles
 from radarid.hrrp.simulation.scattering import Scatterer
-from radarid.ranges import FINITE, NOT_NEGATIVE, POSITIVE, check_ranges
+from radarid.ranges import between, check_ranges
 
 Field = Callable[[Tensor, Tensor], Tensor]  # azimuths and elevations (A,) to the field (A, frequencies)
+MAX_PROFILES = 250_000  # in all of one target's flights
 # Length and span in metres, wing sweep in degrees, and engines. The types are generic.
 AIRCRAFT = {
     "business-jet": (20.0, 19.0, 27.0, 2),
@@ -40,9 +42,12 @@ class Flights:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        check_ranges(self, "flights.", frames=POSITIVE, profiles=POSITIVE, snr_db=FINITE, seed=NOT_NEGATIVE)
-        errors = ("aspect_error_deg", "drift_bins", "offset_bins", "distortion")
-        check_ranges(self, "flights.", **dict.fromkeys(errors, NOT_NEGATIVE))
+        check_ranges(self, "flights.", frames=between(1, 10_000), profiles=between(1, 10_000), seed=between(0, 1 << 62))
+        check_ranges(self, "flights.", snr_db=between(-200, 400), aspect_error_deg=between(0, 180))
+        check_ranges(self, "flights.", drift_bins=between(0, MAX_BINS), offset_bins=between(0, MAX_BINS))
+        check_ranges(self, "flights.", distortion=between(0, 1))
+        if self.frames * self.profiles > MAX_PROFILES:
+            raise InputError(f"flights.frames times flights.profiles must be {MAX_PROFILES:,} at most")
 
 
 def _within(limit: float, rng: Generator, *shape: int) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from radarid.errors import InputError
-from radarid.ranges import FINITE, between, check_ranges
+from radarid.ranges import between, check_ranges
 
 MAX_VALUES = 1 << 29  # profile bins for one target
 
@@ -20,9 +20,9 @@ class Sweep:
     elevation_deg: list[float] = field(default_factory=lambda: [0.0, -5.0, -10.0])
 
     def __post_init__(self) -> None:
-        check_ranges(self, "sweep.", azimuth_deg=FINITE, elevation_deg=between(-90, 90))
+        check_ranges(self, "sweep.", azimuth_deg=between(-720, 720), elevation_deg=between(-90, 90))
         start, stop, step = self.azimuth_deg if len(self.azimuth_deg) == 3 else (0, 0, 0)
-        if not (start < stop and step > 0):
+        if not (start < stop and step >= 1e-6):
             raise InputError(f"sweep.azimuth_deg must be [start,stop,step], rising; got {self.azimuth_deg}")
         if not self.elevation_deg:
             raise InputError("sweep.elevation_deg must list at least one angle")

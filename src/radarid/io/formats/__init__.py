@@ -30,13 +30,28 @@ def format_of(path: Path) -> str | None:
     return FORMATS.get(path.suffix.lower()) or ("mstar" if re.fullmatch(r"\.\d{3,4}", path.suffix) else None)
 
 
+def is_numbers_as_text(data: bytes) -> bool:
+    """Whether `data` is printable, and nearly all digits, signs and separators."""
+    data = data[::2] if not data[1::2].strip(b"\0") else data  # as UTF-16 has it
+    others = data.translate(None, b'0123456789+-.,;eE \t\r\n"|naNAij()')
+    has_rows = len(re.findall(rb"\d[,; \t\r\n]", data)) >= 16
+    return has_rows and not re.search(rb"[\0-\x08\x0e-\x1f]", others) and len(others) < 0.25 * len(data)
+
+
+def holds_numbers_as_text(path: Path) -> bool:
+    """Whether the file at `path` ends in a table of numbers. Its start may be any title."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 2048) // 2 * 2)
+        return is_numbers_as_text(file.read())
+
+
 @contextmanager
 def reading(path: object) -> Iterator[None]:
     """Turn any failure to read `path` into one message. Format libraries raise all kinds on damaged files."""
     with error_context(path):
         try:
             yield
-        except InputError:
+        except (InputError, MemoryError):
             raise
         except Exception as error:
             cause = getattr(error, "strerror", None) or getattr(error, "error_string", None) or error

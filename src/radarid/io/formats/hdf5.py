@@ -1,33 +1,82 @@
-"""HDF5: every numeric dataset and attribute."""
+"""HDF5: every numeric dataset and attribute, under each name that a link gives it."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 
-from radarid.io.contents import Array, Contents, OnDisk, flattened
+from radarid.errors import InputError
+from radarid.io.contents import MAX_WHOLE_BYTES, Contents, OnDisk, flattened, from_parts
 from radarid.io.options import ReadOptions
+
+MAX_NODES = 100_000
+MOST_COMPRESSION = 10_000  # a dataset that is this much larger than its storage was declared, and never written
+
+
+def _number(node: h5py.HLObject, attribute: str) -> Any:
+    return np.ravel(node.attrs[attribute])[0] if attribute in node.attrs else None
 
 
 def _slice(path: Path, name: str, column: str | None, slices: tuple[slice, ...]) -> np.ndarray:
+    """Part of a dataset, in the physical values that netCDF's attributes make of it."""
     with h5py.File(path) as file:
-        return np.asarray((file[name].fields(column) if column else file[name])[slices])
+        dataset = file[name]
+        stored = np.asarray((dataset.fields(column) if column else dataset)[slices])
+        values = from_parts(stored) if stored.dtype.names else stored
+        scale, offset, fill = (_number(dataset, key) for key in ("scale_factor", "add_offset", "_FillValue"))
+    if fill is not None and (lost := values == fill).any():
+        values = np.where(lost, np.nan, values)
+    if scale is not None or offset is not None:
+        values = values * np.float64(1 if scale is None else scale) + (offset or 0)
+    return values
+
+
+def _nodes(group: h5py.Group, name: str, above: frozenset[h5py.h5g.GroupID]) -> Iterator[tuple[str, h5py.HLObject]]:
+    """`group` and all below it, through soft and external links too."""
+    yield name, group
+    for key in group:
+        child_name = f"{name}/{key}".lstrip("/")
+        if (child := group.get(key)) is None:
+            link = group.get(key, getlink=True)
+            raise InputError(f"{child_name} is a link to {getattr(link, 'filename', link.path)}, which is missing")
+        if not isinstance(child, h5py.Group):
+            yield child_name, child
+        elif child.id not in above and child.id != group.id:  # or it leads back up
+            yield from _nodes(child, child_name, above | {group.id})
+
+
+def _add_dataset(contents: Contents, path: Path, name: str, dataset: h5py.Dataset) -> None:
+    if dataset.nbytes > max(MAX_WHOLE_BYTES, MOST_COMPRESSION * dataset.id.get_storage_size()):
+        raise InputError(f"{name} declares {dataset.nbytes / 2**30:.1f} GiB, but holds next to nothing")
+    is_complex = dataset.dtype.names == ("r", "i")
+    for column in [None] if is_complex else dataset.dtype.names or [None]:
+        dtype = np.dtype(complex) if is_complex else dataset.dtype[column] if column else dataset.dtype
+        if dtype.kind in "iufc":
+            key = f"{name}.{column}" if column else name
+            contents.arrays[key] = OnDisk(dataset.shape, dtype, partial(_slice, path, name, column))
+            for unit in (dataset.attrs[a] for a in dataset.attrs if a.lower() in ("units", "unit") and not column):
+                contents.units[key] = _text(unit)
+
+
+def _text(attribute: Any) -> str:
+    value = np.ravel(attribute)[0]
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def read(path: Path, options: ReadOptions) -> Contents:
-    arrays: dict[str, Array] = {}
-
-    def visit(name: str, node: h5py.HLObject) -> None:
-        arrays.update(flattened(dict(node.attrs), name))
-        if isinstance(node, h5py.Dataset) and node.shape is not None:
-            for column in node.dtype.names or [None]:
-                dtype = node.dtype[column] if column else node.dtype
-                if dtype.kind in "iufc":
-                    key = f"{name}.{column}" if column else name
-                    arrays[key] = OnDisk(node.shape, dtype, partial(_slice, path, name, column))
-
+    contents = Contents({})
     with h5py.File(path) as file:
-        visit("", file)
-        file.visititems(visit)
-    return Contents(arrays)
+        for count, (name, node) in enumerate(_nodes(file["/"], "", frozenset())):
+            if count > MAX_NODES:
+                raise InputError(f"has over {MAX_NODES:,} groups and datasets")
+            attributes = dict(node.attrs)
+            for key, value in flattened(attributes, name):
+                contents.arrays[key] = value
+                if (unit := attributes.get(f"{key.rpartition('.')[2]}_units")) is not None:
+                    contents.units[key] = _text(unit)
+            if isinstance(node, h5py.Dataset) and node.shape is not None:
+                _add_dataset(contents, path, name, node)
+    return contents

@@ -1,125 +1,25 @@
 """Tables of numbers, as instruments and spreadsheets save them."""
 
-import csv
+import io
 import re
-from collections import Counter
-from dataclasses import dataclass
-from itertools import chain, islice
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from radarid.errors import InputError
-from radarid.io.contents import Array, Contents, check_size
+from radarid.io.contents import Contents, check_size
+from radarid.io.formats.table_layout import NUMBER, Layout, cells, layout_of, open_lines, separator_of
 from radarid.io.options import ReadOptions
 
 if TYPE_CHECKING:
     import pandas as pd
 
 HEAD = 400  # lines that decide the layout
-_REAL = r"(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf)"
-_NUMBER = re.compile(rf"\(?[-+−]?{_REAL}(?:[ij]|\s*[-+]\s*{_REAL}[ij])?\)?", re.IGNORECASE)
-
-
-def open_lines(path: Path, limit: int | None = None) -> list[str]:
-    """The first lines of a text file."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = [line.rstrip("\n") for line in islice(file, limit)]
-    if lines and "\0" in "".join(lines[:2]):
-        raise InputError("not UTF-8 text. If it is a table, save it as CSV UTF-8")
-    return lines
-
-
-def cells(line: str, separator: str) -> list[str]:
-    """The fields of one line, without quotes and padding."""
-    if separator == " ":
-        return [cell.strip('"') for cell in line.split()]
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
-
-
-@dataclass(frozen=True)
-class Layout:
-    separator: str
-    decimal: str
-    first_line: int  # of the numbers, counted from 0
-    names: dict[int, str]  # of the columns that hold numbers, by position
-
-
-def _numeric_columns(row: list[str]) -> tuple[int, ...]:
-    return tuple(index for index, cell in enumerate(row) if _NUMBER.fullmatch(cell))
-
-
-def _counting(count: int) -> list[list[str]]:
-    return [[str(start + step) for step in range(count)] for start in (0, 1)]
-
-
-def _data_columns(rows: list[list[str]]) -> list[int]:
-    patterns = [pattern for row in rows if (pattern := _numeric_columns(row))]
-    body = patterns[len(patterns) // 2 :]
-    # A column with some numbers in it is kept, so that its other cells are complained of and not dropped.
-    columns = sorted(index for index, count in Counter(chain(*body)).items() if 10 * count >= len(body))
-    if not columns:
-        raise InputError(f"no rows of numbers in its first {len(rows)} lines")
-    return columns
-
-
-def _first_data_row(rows: list[list[str]], columns: list[int]) -> int:
-    def is_data(row: list[str]) -> bool:  # an empty cell is a gap in the data, and not a heading
-        numeric = _numeric_columns(row)
-        return len(row) > columns[-1] and bool(numeric) and all(i in numeric or not row[i] for i in columns)
-
-    def is_full(row: list[str]) -> bool:
-        return len(row) > columns[-1] and all(row[i] for i in columns)
-
-    first = next((index for index, row in enumerate(rows) if is_data(row)), len(rows) - 1)
-    spoilt = first
-    while spoilt and is_full(rows[spoilt - 1]) and _numeric_columns(rows[spoilt - 1]):
-        spoilt -= 1
-    if spoilt and is_full(rows[spoilt - 1]):  # rows under a header are data, even with a bad cell
-        return spoilt
-    if len(columns) > 1 and rows[first][columns[0] + 1 :][: len(columns) - 1] in _counting(len(columns) - 1):
-        return first + (rows[first][columns[0]] in ("", "0"))  # pandas heads unnamed columns 0, 1, 2…
-    return first
-
-
-def _column_names(above: list[list[str]], columns: list[int]) -> dict[int, str]:
-    """From the rows `above` the data: names, and perhaps units below them."""
-    headings: list[list[str]] = []
-    for row in [row for row in above if any(row)][::-1][: 2 if len(columns) > 1 else 1]:
-        if len(row) <= columns[-1] or not row[columns[-1]] or (headings and _numeric_columns(row)):
-            break
-        headings.insert(0, row)
-    if len(headings) == 2 and any(len(headings[1][i].strip("()[]")) > 2 for i in columns):
-        del headings[0]
-    return {i: " ".join(row[i] for row in headings).strip("# ") or f"column {i}" for i in columns}
-
-
-def _layout_with(lines: list[str], separator: str) -> Layout:
-    rows = [cells(line, separator) for line in lines]
-    columns = _data_columns(rows)
-    first = _first_data_row(rows, columns)
-    comma = any("," in row[i] for row in rows[first:] for i in columns if i < len(row))
-    return Layout(separator, "," if comma else ".", first, _column_names(rows[:first], columns))
-
-
-def layout_of(lines: list[str]) -> Layout:
-    """Find the separator, the decimal mark and the header from the first `lines` of a table."""
-    body = [line.strip(" ") for line in lines if re.search(r"\d", line)]
-    body = body[len(body) // 2 :]
-    separator = next((mark for mark in ";\t|," if 2 * sum(mark in line for line in body) > len(body)), " ")
-    layout = _layout_with(lines, separator)
-    numbers = [line.strip() for line in lines[layout.first_line :] if line.strip()]
-    if separator == "," and all(re.fullmatch(r"-?\d+(,\d+([eE][-+]?\d+)?)?", line) for line in numbers):
-        # "12,5" is two integers or one decimal. Only a header can tell.
-        above = [line for line in lines[: layout.first_line] if line.strip() and not _NUMBER.fullmatch(line)]
-        if not above:
-            raise InputError(
-                f"line {layout.first_line + 1}, {numbers[0]!r}, may be two columns or one with a decimal comma. "
-                "Add a header that names the columns"
-            )
-        return layout if "," in above[-1] else _layout_with(lines, ";")
-    return layout
+LONG_GAP = 16  # empty rows: this many in a run are lost samples, and not spacing
+MOST_SERIES_IN_ROWS = 3
+LEAST_ROW_SAMPLES = 64
 
 
 def _to_numbers(column: "pd.Series", name: str, layout: Layout) -> np.ndarray:
@@ -136,15 +36,39 @@ def _to_numbers(column: "pd.Series", name: str, layout: Layout) -> np.ndarray:
     return numbers if numbers.imag.any() else numbers.real
 
 
-def read(path: Path, options: ReadOptions) -> Contents:
+def _rows_as_columns(lines: list[str]) -> list[str] | None:
+    """The lines of a file whose few series each lie along a row, turned into columns. None for any other file."""
+    separator = separator_of(lines)
+    rows = [row for line in lines if len(row := cells(line, separator)) > LEAST_ROW_SAMPLES]
+    if not 0 < len(rows) <= MOST_SERIES_IN_ROWS or len(set(map(len, rows))) > 1:
+        return None
+    if not all(NUMBER.fullmatch(cell or "nan") for row in rows for cell in row[1:]):  # a header over range bins
+        return None
+    end = None if any(row[-1] for row in rows) else -1  # a separator after the last sample
+    samples = zip(*(row[:end] for row in rows), strict=True)
+    return ["".join(f"{cell or ('nan' if index else '')};" for cell in sample) for index, sample in enumerate(samples)]
+
+
+def _spacing_rows(empty: np.ndarray, rows: int) -> tuple[np.ndarray, int | None]:
+    """Which of the `empty` ones among that many `rows` are mere spacing, and the first of them if that is in doubt.
+
+    A long run inside the table is a dropout, and keeps its place in time. A few empty rows, or ones at even steps,
+    are spacing. Many at uneven steps could be either.
+    """
+    runs = np.split(empty, np.flatnonzero(np.diff(empty) > 1) + 1)
+    trailing = runs.pop() if len(empty) and empty[-1] == rows - 1 else empty[:0]
+    short = [run for run in runs if 0 < len(run) < LONG_GAP]
+    is_doubtful = sum(map(len, short)) >= LONG_GAP and len(set(np.diff([run[0] for run in short]))) > 1
+    return np.concatenate([*short, trailing]), int(short[0][0]) if is_doubtful else None
+
+
+def _parse(source: Path | io.StringIO, head: list[str], all_lines: Callable[[], list[str]]) -> Contents:
     import pandas as pd
 
-    check_size(path.stat().st_size)
-    lines = open_lines(path, HEAD)
-    layout = layout_of(lines)
-    width = max(len(cells(line, layout.separator)) for line in lines[layout.first_line :])
+    layout = layout_of(head)
+    width = max(len(cells(line, layout.separator)) for line in head[layout.first_line :])
     table = pd.read_csv(
-        path,
+        source,
         sep=r"\s+" if layout.separator == " " else layout.separator,
         decimal=layout.decimal,
         skiprows=layout.first_line,
@@ -156,14 +80,25 @@ def read(path: Path, options: ReadOptions) -> Contents:
         encoding="utf-8-sig",
         encoding_errors="replace",
     )
-    # A written-out "nan" is a sample and keeps its place in time. A row of empty cells is not.
-    gaps = table.index[table.isna().all(axis=1)]
-    if len(gaps):
-        lines = open_lines(path)[layout.first_line :]
-        table = table.drop([row for row in gaps if row >= len(lines) or "nan" not in lines[row].lower()])
-    arrays: dict[str, Array] = {}
+    contents = Contents({}, is_table=True, remarks=layout.remarks)
+    if len(without_numbers := np.flatnonzero(table.isna().all(axis=1))):
+        lines = [*all_lines()[layout.first_line :], ""]
+        # A written "nan" or "NA" is a lost sample, and so are the quotes that pandas writes for one.
+        written = re.compile(r'[a-z]|^""$', re.IGNORECASE)
+        empty = [row for row in without_numbers if not written.search(lines[min(int(row), len(lines) - 1)])]
+        spacing, doubtful = _spacing_rows(np.array(empty, int), len(table))
+        table = table.drop(spacing)
+        contents.doubtful_line = None if doubtful is None else layout.first_line + doubtful + 1
     for index, name in layout.names.items():
         column = table[index]
         values = column.to_numpy() if column.dtype.kind in "iuf" else _to_numbers(column, name, layout)
-        arrays[f"{name} {index}" if name in arrays else name] = values
-    return Contents(arrays, is_table=True)
+        contents.arrays[f"{name} {index}" if name in contents.arrays else name] = values
+    return contents
+
+
+def read(path: Path, options: ReadOptions) -> Contents:
+    check_size(path.stat().st_size)
+    head = open_lines(path, HEAD)
+    if len(head) < HEAD and (turned := _rows_as_columns(head)):
+        return _parse(io.StringIO("\n".join(turned)), turned[:HEAD], lambda: turned)
+    return _parse(path, head, lambda: open_lines(path))
