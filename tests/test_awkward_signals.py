@@ -142,6 +142,7 @@ STATE_THEIR_RATE = {
     "camel.csv": (table({"elapsedMillis": TIME * 1e3, "V": X}), X),
     "minutes.csv": (table({"time in minutes": TIME / 60, "V": X}), X),
     "unit-row.csv": (table({"milliseconds": TIME * 1e3, "Volts": X}, "x-axis,1\n"), X),
+    "unit-twice.csv": (table({"ms": TIME * 1e3, "-": X}, "time_ms,signal\n"), X),
     "lost-times.csv": (table({"time": TIME * GAP, "V": X * GAP}), X * GAP),
     "rigol.csv": (
         table({"n": range(2000), "V": X}, "X,CH1,Start,Increment\nSequence,Volt,0,2.5e-4\n", header=False),
@@ -162,6 +163,7 @@ STATE_THEIR_RATE = {
 LACK_A_RATE = {
     "quotes.csv": (table({"V": X * GAP}), {}, X * GAP),
     "na.csv": (table({"V": np.append(np.nan, X[1:])}, na_rep="NA"), {}, np.append(np.nan, X[1:])),
+    "first-quotes.csv": (table({"V": np.append(np.nan, X[1:])}), {}, np.append(np.nan, X[1:])),
     "empty-cells.csv": (table({"I": X * GAP, "Q": Y * GAP}), {}, IQ * GAP),
     "blank-lines.csv": (lambda p: p.write_text("\n".join(map(str, X * GAP)).replace("nan", "")), {}, X * GAP),
     "double-spaced.csv": (lambda p: p.write_text("\n\n".join(map(str, X))), {}, X),
@@ -286,6 +288,22 @@ def test_a_wild_first_sample_leaves_the_rest_of_the_recording(rate, wild):
     spoilt = torch.cat([clipper.push(np.array([wild], "f4")), clipper.push(clean[1:], last=True)])
     error = (spoilt - Clipper(rate, 4000, 200).push(clean, True)).diff().abs().amax(1)
     assert (error[1:] > 1e-3).sum() <= (rate != 4000)  # the resampler leaks 1e-8 of it to the end of its block
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "１．５"])
+def test_a_bad_first_cell_is_not_taken_for_a_heading(cell, tmp_path):
+    (path := tmp_path / "a.csv").write_text("\n".join(["volts", cell, *map(str, X)]), "utf-8")
+    with pytest.raises(InputError, match=r"line 2: .* is not a number"):
+        samples_of(path, sample_rate=4000)
+
+
+@pytest.mark.parametrize("rate", ["NaN", "Infinity", "-1"])
+def test_a_header_with_an_impossible_rate_states_none(rate, tmp_path):
+    PAIRS.astype("<i2").tofile(tmp_path / "a.sigmf-data")
+    facts = f'{{"global": {{"core:datatype": "ci16_le", "core:sample_rate": {rate}}}, "captures": []}}'
+    (path := tmp_path / "a.sigmf-meta").write_text(facts)
+    with pytest.raises(InputError, match=r"data\.sample_rate"):
+        samples_of(path)
 
 
 def test_a_file_that_is_cut_short_during_a_run_says_so(tmp_path):

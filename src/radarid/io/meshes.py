@@ -14,26 +14,8 @@ from radarid.io.formats import reading
 from radarid.ranges import check_ranges, one_of
 
 SUFFIXES = (".stl", ".obj", ".ply", ".gltf", ".glb")
-OTHER_CAD = [
-    ".step",
-    ".stp",
-    ".iges",
-    ".igs",
-    ".3mf",
-    ".fbx",
-    ".dae",
-    ".off",
-    ".3ds",
-    ".dxf",
-    ".dwg",
-    ".sldprt",
-    ".sldasm",
-    ".x_t",
-    ".sat",
-    ".blend",
-    ".skp",
-    ".3dm",
-]
+OTHER_CAD = (".step", ".stp", ".iges", ".igs", ".3mf", ".fbx", ".dae", ".off", ".3ds", ".dxf", ".dwg", ".x_t", ".sat")
+PROJECT_FILES = (".sldprt", ".sldasm", ".blend", ".skp", ".3dm")
 BESIDE_MESHES = (".mtl", ".bin", ".png", ".jpg", ".jpeg")  # which their files refer to
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
 AXES = {
@@ -94,7 +76,8 @@ def check_no_target_is_left_out(folder: Path, meshes: list[Path]) -> None:
     others = sorted(set(folder.iterdir()) - set(meshes)) if folder.is_dir() else []
     names = {mesh.stem.casefold() for mesh in meshes}
     for file in others:
-        if file.suffix.lower() in OTHER_CAD and file.stem.casefold() not in names and not file.name.startswith("."):
+        is_cad = file.suffix.lower() in OTHER_CAD + PROJECT_FILES
+        if is_cad and file.stem.casefold() not in names and not file.name.startswith("."):
             raise InputError(f"{file}: this kind of CAD file can't be read. Export it as STL, OBJ, PLY or glTF")
     unread = [file for file in others if file.suffix.lower() not in BESIDE_MESHES]
     name_skipped(folder, unread, "only the meshes directly in the folder are read")

@@ -117,7 +117,7 @@ def _hinted_rates(contents: Contents) -> dict[str, float]:
 
 def find_rate(contents: Contents, options: ReadOptions, clocks: list[Channel], pulsed: bool = False) -> Rate:
     """The rate that the file states, or else the user's. Of pulses, it is their repetition frequency."""
-    if contents.sample_rate and not pulsed:
+    if contents.sample_rate and 0 < contents.sample_rate < math.inf and not pulsed:
         return Rate(contents.sample_rate, True)
     stems = [_PULSE_RATE] if pulsed else [_RATE, _PULSE_RATE]
     stated = _named_rates(_constants(contents, stems), stems)

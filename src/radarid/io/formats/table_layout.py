@@ -6,11 +6,12 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 from pathlib import Path
+from unicodedata import normalize
 
 from radarid.errors import InputError
 from radarid.io.units import seconds_in, squashed
 
-_REAL = r"(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf|#?n/?a)"
+_REAL = r"(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf|#?n/?a|#[a-z/0]+[!?])"  # the last is a spreadsheet's error
 NUMBER = re.compile(rf"\(?[-+−]?{_REAL}(?:[ij]|\s*[-+]\s*{_REAL}[ij])?\)?", re.IGNORECASE)
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.{0,2}|(milli|micro)?volts?|db\w*|deg\w*|rad\w*|counts?|sequence|a\.u\.", re.IGNORECASE
@@ -44,7 +45,7 @@ class Layout:
 
 
 def _numeric_columns(row: list[str]) -> tuple[int, ...]:
-    return tuple(index for index, cell in enumerate(row) if NUMBER.fullmatch(cell))
+    return tuple(index for index, cell in enumerate(row) if NUMBER.fullmatch(normalize("NFKC", cell)))
 
 
 def _counting(count: int) -> list[list[str]]:
@@ -64,6 +65,8 @@ def _data_columns(rows: list[list[str]]) -> list[int]:
 def _first_data_row(rows: list[list[str]], columns: list[int]) -> int:
     def is_data(row: list[str]) -> bool:  # an empty cell is a gap in the data, and not a heading
         numeric = _numeric_columns(row)
+        if row == [""] and columns == [0]:  # a pair of quotes, which is how pandas writes a lost sample
+            return True
         return len(row) > columns[-1] and bool(numeric) and all(i in numeric or not row[i] for i in columns)
 
     def is_full(row: list[str]) -> bool:
@@ -95,6 +98,12 @@ def _is_unit(cell: str) -> bool:
     return bool(_UNIT.fullmatch(cell)) or seconds_in(squashed(cell)) is not None
 
 
+def _with_unit(name: str, unit: str) -> str:
+    """A dash is no unit, and one that the name ends with is not said twice."""
+    unit = unit.strip("()[]-")
+    return f"{name} ({unit})" if unit and not re.search(rf"[\W_]{re.escape(unit)}\W*$", name, re.IGNORECASE) else name
+
+
 def _column_names(above: list[list[str]], columns: list[int]) -> dict[int, str]:
     """From the rows `above` the data: names, and perhaps units below them."""
     headings: list[list[str]] = []
@@ -104,7 +113,7 @@ def _column_names(above: list[list[str]], columns: list[int]) -> dict[int, str]:
         headings.insert(0, row)
     if len(headings) == 2 and all(_is_unit(headings[1][i]) for i in columns):
         names, units = headings
-        return {i: f"{names[i]} ({units[i].strip('()[]')})" if units[i] else names[i] or f"column {i}" for i in columns}
+        return {i: _with_unit(names[i], units[i]) or f"column {i}" for i in columns}
     return {i: (headings[-1][i] if headings else "") or f"column {i}" for i in columns}
 
 
