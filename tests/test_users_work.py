@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +58,8 @@ def test_a_live_runs_rows_are_on_disk_as_they_are_decided(ending, site, tmp_path
     keys = overrides(
         checkpoint=site / "run", input="-", data__dtype="int16", data__sample_rate=4000, output=tmp_path / "l.csv"
     )
-    with subprocess.Popen([*COMMAND, "predict", *keys], stdin=subprocess.PIPE) as process:
+    heed_hangups = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
+    with subprocess.Popen([*COMMAND, "predict", *keys], stdin=subprocess.PIPE, preexec_fn=heed_hangups) as process:
         # More than a pipe holds, so this returns only once the first of it has been decided.
         process.stdin.write((hum("drone", 3, 200) * 20_000).astype("<i2").tobytes())
         process.send_signal(ending)
