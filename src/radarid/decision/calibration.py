@@ -95,9 +95,13 @@ class Calibration(Fitted):
             if not len(old):
                 return False
             new = odds[chosen]
+            if not len(new):
+                continue
             trials = min(len(new), TRIALS_PER_RECORDING * len(recordings[chosen].unique()))
             levels = (sign * old).quantile(old.new_tensor(USUAL_RATES)).tolist()
-            for level in [*levels, *([] if threshold is None else [sign * threshold])] if trials else []:
+            if threshold is not None:
+                levels.append(sign * threshold)
+            for level in levels:
                 expected = trials * (float((sign * old < level).sum()) + 1) / len(old)
                 if trials * (sign * new < level).float().mean() > LENIENCE * expected + 3 * math.sqrt(expected):
                     return False

@@ -185,11 +185,13 @@ class RecordingReader(Reader[Recording]):
 
     def check_keys_are_used(self, tracks: Iterable[Recording]) -> None:
         given = self.config.data.sample_rate
+        if not given:
+            return
         contradicting = None
-        for recording in tracks if given else ():
+        for recording in tracks:
             if not recording.states_rate:
                 return
-            if not math.isclose(recording.sample_rate, given or 0, rel_tol=1e-3):
+            if not math.isclose(recording.sample_rate, given, rel_tol=1e-3):
                 contradicting = contradicting or recording
         if contradicting:
             raise InputError(

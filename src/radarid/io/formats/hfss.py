@@ -14,17 +14,21 @@ from radarid.io.options import ReadOptions
 from radarid.io.units import hertz_in, squashed
 
 
-def _description(path: Path) -> dict[str, Any] | None:
+def _description(path: Path) -> dict[str, Any]:
     text = path.read_text("utf-8-sig", "replace")
     try:
-        return json.loads(text) if '"monostatic_file"' in text else None
+        return json.loads(text) if '"monostatic_file"' in text else {}
     except json.JSONDecodeError as error:
         raise InputError(f"line {error.lineno} is not valid JSON: {error.msg}") from None
 
 
 def table_of(path: Path) -> Path | None:
     """The HDF5 file that belongs to `path`, or None if that is some other JSON."""
-    if not (name := (_description(path) or {}).get("monostatic_file")):
+    return _table_in(_description(path), path)
+
+
+def _table_in(description: dict[str, Any], path: Path) -> Path | None:
+    if not (name := description.get("monostatic_file")):
         return None
     # An export that was copied from another machine may still name its folder there.
     named = path.parent / name.replace("\\", "/")
@@ -40,12 +44,13 @@ def _field_names(table: h5py.Dataset, count: int) -> list[str]:
 
 
 def read(path: Path, options: ReadOptions) -> Contents:
-    source = table_of(path)
+    description = _description(path)
+    source = _table_in(description, path)
     if source is None:
         raise InputError("not an HFSS export in UTF-8: it has no monostatic_file")
     if not source.is_file():
         raise InputError(f"its table, {source}, is missing")
-    unit = (_description(path) or {}).get("frequency_units")
+    unit = description.get("frequency_units")
     if (hertz := hertz_in(squashed(str(unit)))) is None:
         raise InputError(f"frequency_units must be Hz, kHz, MHz, GHz or THz; got {unit!r}")
     # Pandas wrote the table. Reading it through pandas would unpickle its attributes.
