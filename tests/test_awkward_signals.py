@@ -14,11 +14,13 @@ import torch
 from helpers import REAL, hum, needs_real_data
 
 from radarid import InputError
+from radarid.config.schema import Config
 from radarid.io.formats import sound_lengths
 from radarid.io.options import ReadOptions
 from radarid.io.pipe import raw_chunks
 from radarid.signal.clips import Clipper
-from radarid.sources.recordings import labelled_recordings, open_recording, open_recordings
+from radarid.sources.arrays import Arrays
+from radarid.sources.recordings import RecordingReader, labelled_recordings, open_recording, open_recordings
 
 X, Y = (np.round(hum("drone", seed, 0.5) * 9000).astype("i2") for seed in (0, 1))
 IQ, TIME, PAIRS = X + 1j * Y, np.arange(2000) / 4000, np.column_stack([X, Y])
@@ -188,6 +190,28 @@ def test_any_other_is_read_with_its_keys(name, tmp_path):
     write, options, expected = LACK_A_RATE[name]
     write(tmp_path / name)
     assert_same(samples_of(tmp_path / name, sample_rate=4000, **options), expected)
+
+
+def samples_of_array(values):
+    (recording,) = RecordingReader(Config()).from_arrays(Arrays(values, sample_rate=4000))
+    return np.concatenate(list(recording.numbers()))
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "expected"),
+    [(X, Y, IQ), (X, X, X), (X // 3, X, X), (0 * X + 7, X, X), (X, LSB, X)],
+    ids=["iq", "equal", "softer-copy", "dead", "hissing"],
+)
+def test_two_columns_of_an_array_are_read_as_their_file_is(left, right, expected, tmp_path):
+    stereo(left, right)(path := tmp_path / "a.wav")
+    found = samples_of_array(soundfile.read(path)[0])
+    assert_same(found, expected)
+    assert_same(found, samples_of(path))
+
+
+def test_unrelated_columns_are_refused_with_advice_for_arrays():
+    with pytest.raises(InputError, match=r"signal 0: .*stronger.*one column.*complex array"):
+        samples_of_array(np.column_stack([X, 9000 * np.sin(TIME * 30)]))
 
 
 def halved(path):

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from radarid.errors import InputError
-from radarid.io.channels import Channel, probe_places
+from radarid.io.channels import MAX_CHANNELS, Channel, join_iq, probe_places
 from radarid.io.contents import Contents, OnDisk, words
 from radarid.io.units import bracketed, degrees_in
 
@@ -16,6 +16,8 @@ UNLIKE_POWER, UNLIKE_BAND, DEAD_POWER = 100, 1000, 10_000
 COPY = 0.999  # of one channel's power that the other explains
 STILL = 0.02  # a channel that changes this seldom beside the other is a label or a marker
 BANDS = 8
+FILE_ADVICE = "Choose one with data.channel=0 or 1, or pair them all the same with data.channel=[0,1]"
+ARRAY_ADVICE = "Pass one column, such as x[:, 0], or pair them all the same as a complex array, x[:, 0] + 1j * x[:, 1]"
 
 
 def _named(channels: list[Channel], contents: Contents, first: set[str], second: set[str]) -> list[Channel]:
@@ -78,14 +80,11 @@ def check_alike(pair: list[Channel], contents: Contents, by_name: bool) -> None:
         _ask(pair, f"their {'units' if len(units) > 1 else 'names'} differ")
 
 
-def _ask(pair: list[Channel], cause: str) -> None:
-    raise InputError(
-        f"{pair[0].name} and {pair[1].name} don't look like I and Q, since {cause}. "
-        "Choose one with data.channel=0 or 1, or pair them all the same with data.channel=[0,1]"
-    )
+def _ask(pair: list[Channel], cause: str, advice: str = FILE_ADVICE) -> None:
+    raise InputError(f"{pair[0].name} and {pair[1].name} don't look like I and Q, since {cause}. {advice}")
 
 
-def settled(pair: list[Channel], contents: Contents) -> list[Channel]:
+def settled(pair: list[Channel], contents: Contents, advice: str = FILE_ADVICE) -> list[Channel]:
     """The signal in a `pair` whose names don't say what they are: both as I and Q, or one channel."""
     probes = np.stack([_probe(channel) for channel in pair])
     probes = probes[:, np.isfinite(probes).all(0)]
@@ -109,5 +108,13 @@ def settled(pair: list[Channel], contents: Contents) -> list[Channel]:
     spectra = np.square(np.abs(np.fft.rfft(probes * np.hanning(probes.shape[1]))))
     bands = np.stack([band.sum(1) for band in np.array_split(spectra, BANDS, 1)]) + 1e-8 * spectra.sum()
     if power.max() > UNLIKE_POWER * power.min() or (bands.max(1) > UNLIKE_BAND * bands.min(1)).any():
-        _ask(pair, "one is far stronger than the other")
+        _ask(pair, "one is far stronger than the other", advice)
     return pair
+
+
+def signal_in_columns(columns: np.ndarray, sample_rate: float) -> np.ndarray:
+    """The real or complex signal (samples,) in real `columns` (samples, 2), judged as a sound file's channels are."""
+    pair = [Channel("column", columns, 0, index) for index in range(2)]
+    if len(columns) > MAX_CHANNELS:  # a handful of rows is no evidence
+        pair = settled(pair, Contents({"column": columns}, sample_rate), ARRAY_ADVICE)
+    return join_iq(pair, 0, len(columns))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from radarid.errors import InputError
+from radarid.errors import InputError, error_context
 from radarid.io.channels import join_iq
 from radarid.io.contents import Contents
 from radarid.io.folders import class_folders, files_under, is_data, labelled_files
@@ -17,6 +17,7 @@ from radarid.io.formats import format_of, read_contents, reading
 from radarid.io.manifest import ROUNDING_S, manifest_at, read_manifest
 from radarid.io.meshes import mesh_files
 from radarid.io.options import ReadOptions
+from radarid.io.pairs import signal_in_columns
 from radarid.io.pulses import find_pulses
 from radarid.io.signals import find_signal
 from radarid.ranges import HERTZ
@@ -152,14 +153,16 @@ def labelled_recordings(path: Path, options: ReadOptions | None = None) -> list[
 
 def _array_recording(source: str, values: Any, sample_rate: Any) -> Recording:
     samples = numbers(values, source)
-    if samples.ndim == 2 and samples.shape[1] <= 2 and not np.iscomplexobj(samples):  # channels, as soundfile has them
-        samples = samples[:, 0] + 1j * samples[:, 1] if samples.shape[1] == 2 else samples[:, 0]
-    if samples.ndim != 1:
+    has_channels = samples.shape[1:] in ((1,), (2,)) and not np.iscomplexobj(samples)  # as soundfile has them
+    if samples.ndim != 1 and not has_channels:
         raise InputError(f"{source}: expected a vector of samples, or two columns of I and Q; got {samples.shape}")
     if sample_rate is None:
         raise InputError(f"{source}: an array doesn't state its rate. Give sample_rate, in Hz")
     if not HERTZ.holds(float(sample_rate)):
         raise InputError(f"{source}: sample_rate={sample_rate} is out of range: it must be {HERTZ.words}")
+    if has_channels:
+        with error_context(source):
+            samples = signal_in_columns(samples, float(sample_rate)) if samples.shape[1] == 2 else samples[:, 0]
     return Recording.of(source, samples, float(sample_rate))
 
 
