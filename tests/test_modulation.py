@@ -38,7 +38,7 @@ def rotor(hertz, blades=2, tip_hz=2500, seconds=1.0, rate=RATE):
 @pytest.mark.parametrize("blades", [2, 3, 4])
 @pytest.mark.parametrize(
     ("hertz", "tip_hz", "seconds", "rate"),
-    [(15.4, 1500, 3, 4000), (87.3, 15_000, 0.5, 48_000), (493, 3000, 1, 8000), (141, 560, 1.5, 8000)],
+    [(15.4, 1500, 3, 4000), (87.3, 15_000, 0.5, 48_000), (493, 3000, 1, 8000), (141, 450, 1, 8000)],
 )
 def test_a_rotor_gives_blades_times_revolutions(hertz, tip_hz, seconds, rate, blades, iq):
     signal = rotor(hertz, blades, tip_hz, seconds, rate)

@@ -28,12 +28,13 @@ CLUTTER_HZ = 5.0
 LINE_HZ, LINE_POWER = 6.0, 0.2  # a line's half width, and the most that it keeps of the power of all the noise
 LEAST_NOISE = 1e-3  # of the signal's power, so that a clean signal's rounding errors stay small
 CADENCE_FLOOR = 0.02  # per bin of spectrum: well under what noise gives, and over a clean tone's distortion
-NEIGHBOURHOOD, FEWEST_NEIGHBOURS = 0.5, 9  # on each side of a rate: a share of it, and bins
+NEIGHBOURHOODS, FEWEST_NEIGHBOURS = (0.2, 0.5), 9  # on each side of a rate: shares of it, and bins
 ROTOR_SPREAD = 0.05  # a multicopter's peaks lie this far to each side of their middle
 ROUGHNESS = 3.0  # the log spectrum of n independent bands has a squared roughness well under this / n
 DETECTED, PRESENT = 17.0, 4.0  # the evidence for the best peak, and for a fundamental below it
 PEAKS, HARMONICS, HARMONIC_DECAY = 4, 10, 0.3
-LINE_PAIRS, LINE_CONTRAST = 12, 3.0  # lines that are looked at, and how far they must stand out in log power
+LINE_PAIRS = 12  # of a hovering rotor's lines are looked at
+LINE_CONTRAST, SURE_CONTRAST = 3.0, 3.5  # in log power: to halve a rate, and to confirm a weak peak
 
 
 @constant
@@ -98,7 +99,8 @@ def _evidence(logs: Tensor, count: Tensor) -> Tensor:
         return log_ratio.clamp_(min=0).exp() - 1 - log_ratio
 
     rate = torch.arange(logs.shape[-1], device=logs.device)
-    level = _local_mean(logs, (rate * NEIGHBOURHOOD).long().clamp(min=FEWEST_NEIGHBOURS))
+    near, far = (_local_mean(logs, (rate * share).long().clamp(min=FEWEST_NEIGHBOURS)) for share in NEIGHBOURHOODS)
+    level = near.maximum(far)  # two bands of noise beat in a broad hump, which only the near level follows
     bias = count.log() - count.digamma()  # a mean of logs is this far below the log of the mean
     spread = (rate * ROTOR_SPREAD).long()  # about 4 bins of a Hann window's spectrum are one independent look
     return count * (gamma_tail(logs - level - bias) + spread / 2 * gamma_tail(_local_mean(logs, spread) - level))
@@ -123,32 +125,38 @@ def _peaks(spectra: Tensor, seconds: float) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _fundamental(evidence: Tensor, heights: Tensor, rates: Tensor) -> Tensor:
-    """Of the peaks and their submultiples, the rate (batch,) whose harmonics have the most evidence; or NaN."""
+    """Of the peaks and their submultiples, the rate (batch,) whose harmonics have the most evidence."""
     orders = torch.arange(1, HARMONICS + 1, device=rates.device)
-    candidates = rates.where(heights > DETECTED / 2, math.nan).unsqueeze(-1).div(orders).flatten(1)
+    candidates = (
+        rates.where(heights >= heights[:, :1].clamp(max=DETECTED / 2), math.nan).unsqueeze(-1).div(orders).flatten(1)
+    )
     harmonics = _at(evidence, candidates.unsqueeze(-1) * orders)
     # A missing harmonic counts against a candidate, unless no later one is there.
     scores = ((harmonics.log1p() - 1) * orders**-HARMONIC_DECAY).cumsum(-1).amax(-1)
     best = scores.where(harmonics[..., 0] > PRESENT, -math.inf).argmax(-1, keepdim=True)
-    return candidates.gather(-1, best)[:, 0].where(heights[:, 0] > DETECTED, math.nan)
+    return candidates.gather(-1, best)[:, 0]
 
 
-def _has_lines_every(spacing: Tensor, logs: Tensor) -> Tensor:
-    """Whether (batch,) log spectra `logs` (batch, bins) have lines at both odd and even multiples of `spacing`."""
+def _line_contrast(spacing: Tensor, logs: Tensor) -> Tensor:
+    """How far (batch,) `logs` (batch, bins) stand out at odd or at even multiples of `spacing`, whichever is less."""
     halves = torch.arange(1, 4 * LINE_PAIRS + 2, device=logs.device) / 2
     values = _at(logs, spacing.unsqueeze(-1) * halves)
     contrast = values[:, 1::2] - values[:, :-1:2].maximum(values[:, 2::2])
     pairs = torch.arange(1, LINE_PAIRS + 1, device=logs.device).unsqueeze(-1)
-    return (contrast.unflatten(-1, (-1, 2)).cumsum(1) / pairs.sqrt()).amax(1).amin(-1) > LINE_CONTRAST
+    return (contrast.unflatten(-1, (-1, 2)).cumsum(1) / pairs.sqrt()).amax(1).amin(-1)
 
 
 def _rates_hz(clips: Tensor, seconds: float) -> Tensor:
     """The rate (batch,) of each of `clips` (batch, samples), which last `seconds`."""
     spectra, logs = _limited_spectra(clips, seconds)
-    rates = _fundamental(*_peaks(spectra, seconds))
-    if not clips.is_complex():  # an odd number of blades flashes twice as often, if Doppler has no sign
-        rates = torch.where(_has_lines_every(rates / 2, logs), rates / 2, rates)
-    return rates / seconds
+    evidence, heights, peaks = _peaks(spectra, seconds)
+    rates, is_found = _fundamental(evidence, heights, peaks), heights[:, 0] > DETECTED
+    if not clips.is_complex():
+        # Doppler has no sign here, so an odd number of blades flashes twice as often as its lines show.
+        whole, half = _line_contrast(rates, logs), _line_contrast(rates / 2, logs)
+        rates = torch.where(half > LINE_CONTRAST, rates / 2, rates)
+        is_found |= (heights[:, 0] > PRESENT) & (whole.maximum(half) > SURE_CONTRAST)  # few lines beat weakly
+    return (rates / seconds).where(is_found, math.nan)
 
 
 def modulation_rate(signal: TensorLike, sample_rate: float) -> Tensor:
