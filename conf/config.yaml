@@ -12,12 +12,14 @@ out: null                 # the run's folder; runs/<experiment> by default. A mu
 checkpoint: null          # a fitted model. With train: add data.path to it
 input: null               # a file or folder. For predict, - reads raw samples from a pipe
 output: null              # a file. Without one, predict prints its rows
+table: null               # which table predict prints in place of clips or frames: events or recordings
 device: null              # for predict, evaluate and simulate; the GPU if there is one
 batch_size: null          # clips or frames at a time
 
 data:
   path: null              # class folders, a manifest, annotated SigMF, or meshes. Simulated data if unset
   test_path: null         # the same. Whole recordings are held out if unset
+  background: null        # Doppler: a file or folder of the site with no target in it
   positive: null          # the class to detect: drone or UAV if there is one, else the last by name
   clip_ms: 50.0
   max_hz: null            # the highest Doppler to keep; by default the band that all files share
@@ -64,14 +66,19 @@ match:                    # for range profiles
 decision:                 # with train these are saved; with predict and evaluate they hold for that run
   miss_rate: null         # Doppler: set the threshold to miss this share of the positive class
   false_alarm_rate: null  # Doppler: or to accept this share of the others
+  false_alarms_per_hour: null  # Doppler: of events of the positive class. It needs data.background: 1 with half an hour of that
   max_cost: null          # range profiles: in radians, above which a frame with no clear lead is unknown
   unknown: null           # false: give a class even to what resembles none
-  event_s: 0.5            # Doppler: the span of evidence behind events
+  event_s: 0.5            # Doppler: the span of evidence behind events; a dwell at least
 
 fit:
   afresh: false           # with checkpoint: keep its settings, but fit on data.path alone
   statistics_mb: 128.0    # larger statistics are left out of the checkpoint, which then can't be added to
   paper_splits: 20        # for the tables of ren2017; 0 skips them
+
+export:                   # for Doppler
+  decisions: null         # give probabilities and labels after the scores: on for ONNX, off for .pt2
+  dwell: false            # take a whole dwell in place of a clip
 
 radar:                    # to simulate for meshes
   carrier_hz: 3.1e9

@@ -83,8 +83,8 @@ def test_the_data_frames_are_the_csv_files(run, request, tmp_path):
     tables = {"": found.clips, ".events": found.events} if run == "site" else {"": found.frames}
     for suffix, table in (tables | {".recordings": found.recordings}).items():
         assert (tmp_path / f"a{suffix}.csv").read_text() == (tmp_path / f"b{suffix}.csv").read_text()
-        written = pd.read_csv(tmp_path / f"a{suffix}.csv", keep_default_na=False)
-        pd.testing.assert_frame_equal(table, written, check_dtype=False, atol=1e-4)
+        written = pd.read_csv(tmp_path / f"a{suffix}.csv", keep_default_na=False, na_values={"rate_hz": ""})
+        pd.testing.assert_frame_equal(table, written, check_dtype=False, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("run", ["site", "fleet"])

@@ -94,8 +94,9 @@ def test_a_weight_counts_as_that_many_copies():
 
 def lone(shrinkage, moments):
     size = moments.means.shape[1]
-    classifier = PooledMahalanobis([shrinkage], [False])
-    return classifier.set_members(torch.ones(1, size, dtype=bool), torch.ones(1), torch.empty(0, size)).solve(moments)
+    classifier = PooledMahalanobis([shrinkage], [False], [0])
+    seen, biases = torch.ones(1, size, dtype=bool), torch.zeros(1, len(moments.counts))
+    return classifier.set_members(seen, torch.ones(1), torch.empty(0, size), biases).solve(moments)
 
 
 def test_pooled_scores_differ_as_mahalanobis_distances_do():
@@ -114,7 +115,8 @@ def test_pooled_scores_differ_as_mahalanobis_distances_do():
 def test_an_ensemble_scores_as_its_members_fitted_apart():
     features, labels = blobs(300, 6, 3)
     seen, nuisance = torch.tensor([[1, 0, 1, 1, 0, 0], [0, 1, 1, 0, 1, 1]]).bool(), torch.randn(2, 6).double()
-    ensemble = PooledMahalanobis([0.01, 1], [False, True]).set_members(seen, torch.tensor([0.25, 2]), nuisance)
+    ensemble = PooledMahalanobis([0.01, 1], [False, True], [0, 0])
+    ensemble.set_members(seen, torch.tensor([0.25, 2]), nuisance, torch.zeros(1, 3))
     first, second = (Moments.of(features[:, columns], labels, 3, True) for columns in seen)
     [(weights, offsets)] = discriminants(second, nuisance[:, seen[1]], 1, [4])
     apart = 0.25 * lone(0.01, first)(features[:, seen[0]]) + 2 * (features[:, seen[1]] @ weights + offsets)

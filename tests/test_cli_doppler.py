@@ -12,7 +12,7 @@ from helpers import COMMAND, QUICK, ROOT, hum, metrics_of, radarid, rows_of, sco
 
 from radarid import InputError, load
 from radarid.evaluation import run_folder
-from radarid.evaluation.outcome import outcome_of
+from radarid.evaluation.outcome import results_of
 from radarid.inference import workers
 from radarid.sources.recordings import labelled_recordings
 from radarid.training.error_rates import detection_rates
@@ -58,7 +58,7 @@ def test_predict_sums_evidence_names_bad_files_and_labels_the_rest(site, tmp_pat
         assert errors.count("error:") == 2 and "slow.wav: sampled at 2000 Hz" in errors and "data.channel=0" in errors
     rows = rows_of(tmp_path / "l.csv")
     assert {(row["label"], row["score_bird"]) for row in rows[20:40]} == {("unknown", "")}
-    assert [list(row.values())[1:] for row in rows_of(tmp_path / "l.events.csv")] == [
+    assert [list(row.values())[1:4] for row in rows_of(tmp_path / "l.events.csv")] == [
         ["0", "1", "bird"],
         ["2", "4", "drone"],
     ]
@@ -117,7 +117,7 @@ def test_names_stay_text_and_duplicates_are_pointed_out(tmp_path, capsys):
 def test_a_test_recording_is_opened_once_for_its_scores_and_its_fingerprint(site):
     recording = labelled_recordings(site / "train")[0]
     opener = Mock(wraps=recording.open)
-    assert outcome_of(load(site / "run"), [replace(recording, open=opener)]).duplicates and opener.call_count == 1
+    assert results_of(load(site / "run"), [replace(recording, open=opener)])[0].copy_of and opener.call_count == 1
 
 
 def cut_short(path):

@@ -18,6 +18,7 @@ from radarid.doppler.recipes import SubspaceRecipe
 from radarid.io.checkpoint import FORMAT_VERSION
 from radarid.signal.clips import ClipFormat
 
+OUTPUTS = ["scores", "probabilities", "labels"]
 DEMOS = ROOT / "checkpoints"
 
 
@@ -82,12 +83,14 @@ def paper_model(tmp_path):
         ["a", "b"], ClipFormat(4000.0, 200, False), "b", conditioning, SubspaceRecipe(32, 32, 0.318, (3, 4))
     )
     model.classifier.sra.fit(model.embed(torch.randn(80, 200)), torch.arange(80) % 2)
+    model.calibration.scale, model.calibration.bias = torch.ones(1), torch.tensor([-0.3, 0])
+    model.rejects_unknown = False
     save(model, tmp_path / "paper.ckpt")
     return tmp_path / "paper.ckpt"
 
 
 @pytest.mark.parametrize("kind", ["real", "iq", "paper"])
-def test_onnx_runtime_gives_the_same_scores_for_any_batch(kind, site, paper_model, tmp_path):
+def test_onnx_runtime_decides_as_the_model_does_for_any_batch(kind, site, paper_model, tmp_path):
     runtime = pytest.importorskip("onnxruntime")
     path = {"real": site / "run", "iq": DEMOS / "drone-bird.ckpt", "paper": paper_model}[kind]
     radarid("export", checkpoint=path, output=tmp_path / "a.onnx")
@@ -97,10 +100,10 @@ def test_onnx_runtime_gives_the_same_scores_for_any_batch(kind, site, paper_mode
         if model.iq
         else torch.tensor(hum(600, 0)).float().view(-1, 200)
     )
+    clips[3], clips[4], clips[5, 7] = torch.randn_like(clips[3]), 1, torch.nan
     for batch in (clips[:1], clips[:17]):
-        np.testing.assert_allclose(
-            session.run(["scores"], {"clips": batch.numpy()})[0], model(batch), atol=2e-3, rtol=1e-3
-        )
+        for found, expected in zip(session.run(OUTPUTS, {"clips": batch.numpy()}), model.decide(batch), strict=True):
+            np.testing.assert_allclose(found, expected, atol=2e-3, rtol=1e-3)
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == model.classes
 
 

@@ -16,12 +16,12 @@ from radarid.doppler.moments import Moments
 from radarid.doppler.recipes import PooledRecipe
 from radarid.doppler.simulation.targets import rod
 from radarid.evaluation.metrics import metrics
-from radarid.evaluation.outcome import outcome_of
+from radarid.evaluation.outcome import outcome_of, results_of
 from radarid.signal.clips import ClipFormat, fingerprint
 from radarid.signal.clutter import notch_clutter
 from radarid.signal.recording import Recording
 from radarid.training.candidates import Trial
-from radarid.training.ensemble import Ensemble
+from radarid.training.ensemble import Ensemble, Member
 from radarid.training.ranking import Ranking
 from radarid.training.sample import draw_sample, proportional_quotas
 from radarid.training.splits import assign_folds, held_out_groups
@@ -47,7 +47,7 @@ def hums(seeds, seconds=1.5, **sound):
 
 
 def figures(model, data):
-    return metrics(outcome_of(model, data))
+    return metrics(outcome_of(model, results_of(model, data)))
 
 
 def test_a_rod_returns_the_sum_of_its_points():
@@ -103,13 +103,16 @@ def test_an_ensemble_gives_the_scores_that_it_was_chosen_by(count):
     sample = draw_sample(hums(range(5)), ["bird", "drone"], ClipFormat(RATE, 64, False), 1000)
     ensemble = Ensemble(Trial(sample), Conditioning(), ModelOptions(), 1 / np.pi)
     picked = random.Random(count).sample(list(ensemble.candidates()), count)
-    members, weights = [candidate.recipe for candidate in picked], torch.rand(count)
-    classifier = ensemble.recipe(members).build()
-    ensemble.configure(classifier, members, weights, ensemble.others[0])
+    weights = torch.rand(count).double()
+    members = [Member(one.recipe, weight, torch.zeros(2)) for one, weight in zip(picked, weights, strict=True)]
+    classifier = ensemble.recipe([member.recipe for member in members]).build()
+    ensemble.levels = ensemble.levels[:1]
+    chosen_by = torch.stack([candidate.scores for candidate in picked], -1) @ weights.float()
+    torch.testing.assert_close(ensemble.configure(classifier, members), chosen_by, rtol=5e-3, atol=0)
     features, held = classifier.features(Conditioning()(sample.clips)), sample.folds == 0
+    classifier.discriminant.separation = torch.empty(0)
     classifier.solve(Moments.of(features[~held], sample.labels[~held], 2, True))
-    chosen_by = torch.stack([candidate.scores[: len(held)][held] for candidate in picked], -1) @ weights
-    torch.testing.assert_close(classifier.discriminant(features[held]), chosen_by, rtol=5e-3, atol=0)
+    torch.testing.assert_close(classifier.discriminant(features[held]), chosen_by[: len(held)][held], rtol=5e-3, atol=0)
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
@@ -282,7 +285,7 @@ def test_no_shrinkage_works_with_more_features_than_clips():
 
 def test_settings_that_the_user_gives_are_kept():
     recipe = fit(hums(range(2)), windows=[24], poolings=["peak"], components=3, shrinkage=0.7, ignore_tilt=True).recipe
-    assert recipe == PooledRecipe(((24, "peak"),), 0.0, 3, (0.7,), (True,))
+    assert recipe == PooledRecipe(((24, "peak"),), 0.0, 3, (0.7,) * 3, (True,) * 3, (0, 1, 2))
     recipe = fit(hums(range(2)), window=64, dims=[4, 6], phase_weight=0.1).recipe
     assert (recipe.window, recipe.dims, recipe.phase_weight) == (64, (4, 6), 0.1)
 

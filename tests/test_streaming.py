@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 import radarid
 from radarid import InputError
-from radarid.decision import evidence
 from radarid.decision.evidence import verdict_bias
 from radarid.doppler import Event, Evidence, Stream
 from radarid.signal.clips import Clipper
@@ -78,8 +77,7 @@ def verdict(probabilities, labels, bias=0.0):
 
 
 @pytest.mark.parametrize("step", [1, 3, 7, 200])
-def test_events_ride_over_flicker_and_end_at_silence_however_they_arrive(step, monkeypatch):
-    monkeypatch.setattr(evidence, "BATCH", step)
+def test_events_ride_over_flicker_and_end_at_silence_however_they_arrive(step):
     labels = np.repeat([0, 1, 0, 1, -1, 1], [30, 20, 1, 19, 30, 20])
     probabilities = np.where(labels[:, None] < 0, np.nan, np.eye(2)[labels] * 0.8 + 0.1)
     summed = Evidence(10)

@@ -78,7 +78,8 @@ def test_a_checkpoint_names_no_folder(site, fleet):
     ("name", "run", "key"),
     [
         ("evaluate", "fleet", "match.search_deg=20"),
-        ("evaluate", "site", "decision.event_s=2"),
+        ("evaluate", "site", "table=events"),
+        ("predict", "site", "data.background=sky"),
         ("evaluate", "site", "data.max_hz=500"),
         ("predict", "site", "data.frame_deg=5"),
         ("predict", "site", "model.shrinkage=1"),

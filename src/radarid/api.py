@@ -34,9 +34,10 @@ if TYPE_CHECKING:
     from radarid.training.module import StatisticsFit
 
 # The keys, and groups of keys, that each workflow reads.
-RUNNING = [*READING, "device", "batch_size"]
-RUNNING += ["decision.miss_rate", "decision.false_alarm_rate", "decision.max_cost", "decision.unknown"]
-PREDICTING = ["input", "output", "decision.event_s", *RUNNING]
+RUNNING = [*READING, "device", "batch_size", "decision"]
+PREDICTING = ["input", "output", *RUNNING]
+EVALUATING = ["data.test_path", "data.background", "data.positive", "out", *RUNNING]
+EXPORTING = ["output", "export", "decision.miss_rate", "decision.false_alarm_rate", "decision.unknown"]
 SIMULATING = ["radar", "sweep", "mesh", "flights"]
 FITTING = [*RUNNING, *SIMULATING, "data", "model", "match", "fit", "out", "trainer", "logger", "callbacks"]
 
@@ -78,7 +79,6 @@ def _log_test(trainer: "Trainer", report: "Report") -> None:
 
 @plain_spectrograms()
 def _train(request: Request, with_report: bool) -> Trained:
-    from radarid.evaluation.outcome import check_labels
     from radarid.evaluation.run_folder import check_run_folder, write_run_folder
     from radarid.training.trainer import make_trainer, run_fit
 
@@ -91,9 +91,8 @@ def _train(request: Request, with_report: bool) -> Trained:
     module = _fit_module(request)
     data = module.data_module(request)
     test = request.reader.labelled(path_at(config, "data.test_path"), data.classes) if config.data.test_path else []
-    check_labels(data.classes, test)
     data.check_readable(test)
-    request.reader.check_keys_are_used([*data.tracks, *test])
+    request.reader.check_keys_are_used([*data.tracks, *data.background, *test])
     run_fit(trainer, module, data)
     if not (with_report and trainer.is_global_zero):
         return Trained(module.model, None)
@@ -112,8 +111,8 @@ def fit(source: Any = None, labels: Any = None, **keywords: Any) -> Any:
             `azimuth_deg` and `elevation_deg`. With nothing, the built-in simulated data are used.
         labels: For arrays, the class of each recording, profile or trajectory. Those that share a value of `groups`
             are never split between training and testing.
-        **keywords: Config keys. `checkpoint`, a model or its path, gives a copy of that model with the data added.
-            With `out`, this does all that `train` does.
+        **keywords: Config keys. `background` may be arrays too. `checkpoint`, a model or its path, gives a copy of
+            that model with the data added. With `out`, this does all that `train` does.
     """
     request = _fit_request(source, labels, keywords)
     if request.config.data.test_path and not request.config.out:
@@ -150,7 +149,7 @@ def _with_model(
     """The request of a workflow that needs a fitted model, and something to use it on. That is the first of `keys`."""
     request = make_request(source, labels, {"checkpoint": model} | keywords, keys, path_key=keys[0])
     for key, value in (("checkpoint", request.model), (keys[0], request.source)):
-        if value is None:
+        if value is None and (key == "checkpoint" or request.background is None):
             raise InputError(f"this needs {key}=PATH. See --help")
     assert request.model is not None
     return request.model, request
@@ -173,6 +172,8 @@ def predict(model: Recogniser | PathLike, source: Any = None, **keywords: Any) -
     parts = defaultdict(list)
     for table, columns in labelling.results(lambda table, columns: columns, warnings.warn):
         parts[table].append(columns)
+    if labelling.drift:
+        warnings.warn(labelling.drift, stacklevel=3)
     if request.config.output:
         formats = labelling.tables.formats
         with csv_files(request.config.output, formats) as files:
@@ -187,17 +188,19 @@ def write_predictions(model: Recogniser | PathLike | None, source: Any = None, *
 
     The source "-" is raw samples on standard input. Gives a message for each input that could not be labelled.
     """
-    model, request = _with_model(model, source, None, keywords, PREDICTING)
+    model, request = _with_model(model, source, None, keywords, [*PREDICTING, "table"])
     config = request.config
     if config.input == "-":
         label_pipe(model, sys.stdin.buffer, config)
         return []
     labelling = Labelling(model, request)
     formats = labelling.tables.formats
-    with csv_files(config.output, formats) as files:
+    with csv_files(config.output, formats, config.table) as files:
         for table, text in labelling.results(lambda table, columns: csv_rows(columns, formats[table]), log.error):
             if table in files:
                 files[table].write(text)
+    if labelling.drift:
+        log.warning(labelling.drift)
     if config.output not in (None, "-"):
         total = labelling.labelled + len(labelling.failures)
         log.info(f"Labelled {labelling.labelled:,} of {total:,} files: {config.output}")
@@ -208,14 +211,15 @@ def write_predictions(model: Recogniser | PathLike | None, source: Any = None, *
 def evaluate(model: Recogniser | PathLike | None, source: Any = None, labels: Any = None, **keywords: Any) -> "Report":
     """Test `model` on labelled data, given as for `fit`. The report's `metrics` are the contents of metrics.json.
 
+    A Doppler model also takes classes that it lacks, and `background`, on which false alarms are counted.
     With `out`, that folder gets the report, its figures and the config.
     """
     from radarid.evaluation.run_folder import check_run_folder, write_run_folder
 
-    model, request = _with_model(model, source, labels, keywords, ["data.test_path", "data.positive", "out", *RUNNING])
-    assert request.source is not None
+    model, request = _with_model(model, source, labels, keywords, EVALUATING)
     check_run_folder(request.config, with_model=False)
-    tracks = request.reader.labelled(request.source, model.classes)
+    tracks = request.reader.labelled(request.source, model.classes) if request.source else []
+    tracks += request.reader.unlabelled(request.background)
     request.reader.check_keys_are_used(tracks)
     report = _examiner(model, request).report(tracks)
     write_run_folder(request.config, report)
@@ -223,11 +227,15 @@ def evaluate(model: Recogniser | PathLike | None, source: Any = None, labels: An
 
 
 def export(model: Recogniser | PathLike | None, output: PathLike | None = None, **keywords: Any) -> None:
-    """Save the scores of `model` as a graph: for ONNX if `output` ends in .onnx, and for torch.export if in .pt2."""
+    """Save `model` as a graph: for ONNX if `output` ends in .onnx, and for torch.export if in .pt2.
+
+    ONNX, and .pt2 with `decisions=True`, give probabilities and labels after the scores. With `dwell=True`, the graph
+    takes a whole dwell in place of a clip.
+    """
     from radarid.inference.export import write_export
 
-    model, request = _with_model(model, output, None, keywords, ["output"])
-    write_export(model, path_at(request.config, "output"))
+    model, request = _with_model(model, output, None, keywords, EXPORTING)
+    write_export(model, path_at(request.config, "output"), request.config)
 
 
 def simulate(source: PathLike | None = None, **keywords: Any) -> None:

@@ -71,4 +71,4 @@ def inspect(config: Config) -> None:
 
 def export(config: Config) -> None:
     api.export(config.checkpoint, config=config)
-    print(f"Exported the model's scores: {config.output}")
+    print(f"Exported the model: {config.output}")

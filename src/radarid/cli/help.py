@@ -22,6 +22,7 @@ COMMANDS = {
         [
             "",
             "data.path=site/train data.test_path=site/test out=runs/site",
+            "data.path=site/train data.background=site/empty decision.false_alarms_per_hour=1 out=runs/site",
             "-m data.path=site/train data.clip_ms=50,100 logger=csv",
             "experiment=hrrp data.path=library data.test_path=flights out=runs/fleet",
             "checkpoint=runs/site/model.ckpt data.path=site/april out=runs/site-april",
@@ -33,8 +34,9 @@ COMMANDS = {
         [
             "checkpoint=runs/site/model.ckpt input=new/ output=labels.csv",
             "checkpoint=runs/site/model.ckpt input=- data.dtype=int16 data.sample_rate=48000",
+            "checkpoint=runs/site/model.ckpt input=- data.dtype=int16 data.sample_rate=48000 table=events",
         ],
-        "checkpoint input output device batch_size data decision",
+        "checkpoint input output table device batch_size data decision",
     ),
     "evaluate": Command(
         "test a fitted model on labelled data",
@@ -50,7 +52,7 @@ COMMANDS = {
     "export": Command(
         "save a model as ONNX (.onnx) or for torch.export (.pt2)",
         ["checkpoint=runs/site/model.ckpt output=site.onnx"],
-        "checkpoint output",
+        "checkpoint output export decision",
     ),
 }
 

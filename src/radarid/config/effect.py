@@ -6,8 +6,8 @@ from radarid.errors import InputError
 from radarid.progress import log
 
 OWN_KEYS = {  # that only this recogniser reads
-    "doppler": "model fit decision.event_s data.clip_ms data.max_hz data.sample_rate data.channel data.swap_iq "
-    "data.dtype data.raw_channels data.pulses",
+    "doppler": "model fit export decision.event_s decision.false_alarms_per_hour data.background data.clip_ms "
+    "data.max_hz data.sample_rate data.channel data.swap_iq data.dtype data.raw_channels data.pulses",
     "hrrp": "match radar sweep mesh flights data.frame_deg data.frame_profiles data.range_step_m data.polarisation "
     "data.velocity_mps data.pulse_interval_s",
 }

@@ -25,6 +25,7 @@ WINDOW = Range(lambda samples: samples >= 8 and samples % 4 == 0, "a multiple of
 class DataOptions(ReadOptions):
     path: str | None = None
     test_path: str | None = None
+    background: str | None = None
     positive: str | None = None
     clip_ms: float = 50.0
     max_hz: float | None = None
@@ -84,6 +85,12 @@ class FitOptions:
 
 
 @dataclass
+class ExportOptions:
+    decisions: bool | None = None
+    dwell: bool = False
+
+
+@dataclass
 class RunOptions:
     """The keys that are in no group."""
 
@@ -93,11 +100,18 @@ class RunOptions:
     checkpoint: str | None = None
     input: str | None = None
     output: str | None = None
+    table: str | None = None
     device: str | None = None
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
-        check_ranges(self, "", recogniser=one_of(MODELS), batch_size=between(1, MAX_BATCH))
+        check_ranges(
+            self,
+            "",
+            recogniser=one_of(MODELS),
+            table=one_of(["clips", "frames", "events", "recordings"]),
+            batch_size=between(1, MAX_BATCH),
+        )
 
 
 @dataclass
@@ -109,6 +123,7 @@ class Config(RunOptions):
     match: Matching = field(default_factory=Matching)
     decision: DecisionOptions = field(default_factory=DecisionOptions)
     fit: FitOptions = field(default_factory=FitOptions)
+    export: ExportOptions = field(default_factory=ExportOptions)
     radar: Radar = field(default_factory=Radar)
     sweep: Sweep = field(default_factory=Sweep)
     mesh: MeshOptions = field(default_factory=MeshOptions)

@@ -27,6 +27,8 @@ def fit_softmax(scores: Tensor, labels: Tensor, ridge: float) -> tuple[Tensor, T
     separable data give finite odds. `ridge` holds the biases back. The problem is convex: Newton solves it.
     """
     classes, scores = scores.shape[1], scores.double().T.contiguous()
+    if classes == 1:
+        return scores.new_ones(()), scores.new_zeros(1), 0.0
     counts = labels.bincount(minlength=classes).double()
     weights, doubt = 1 / (classes * counts[labels]), 1 / (counts[labels] + 2)
     targets = torch.where(one_hot(labels, classes).T.bool(), 1 - doubt, doubt / (classes - 1)) * weights

@@ -1,26 +1,22 @@
 """Sum the evidence of clips or frames over time: a verdict for a track, and the events within it."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from radarid.backend.tensors import TensorLike, as_array
+from radarid.decision.events import Cues, Event, EventFinder
 
 LEAST_LIKELIHOOD = 1e-3  # one freak segment, however sure of itself, can't outvote many
-BATCH = 4096  # segments that wait to be searched for events together
+SURE = -math.log(LEAST_LIKELIHOOD)  # the margin of what is certain
 LEAST_SPREAD, PRIOR_RECORDINGS = 0.02, 10  # keep a spread that few recordings show from being trusted
 
 
 class Verdict(NamedTuple):
     label: int  # −1 if most segments with a signal are unknown, or none has one
     agreement: float  # the share of the segments with a signal that have this label
-
-
-class Event(NamedTuple):
-    label: int
-    start: int  # in segments
-    stop: int
 
 
 def log_evidence(likelihoods: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -104,82 +100,28 @@ class MeanEvidence(Accumulator):
         return Verdict(label, int(self._labelled[label]) / self._with_signal)
 
 
-class EventFinder(Accumulator):
-    """Finds the stretches in which one class leads over the `span` segments around each moment."""
-
-    def __init__(self, span: int) -> None:
-        super().__init__()
-        self.half = span // 2
-        self._labels_seen = set[int]()
-        self._waiting: list[tuple[np.ndarray, np.ndarray]] = []
-        self._searched = 0
-        # Evidence that the next moments still need. Its last column is 1 for a known segment, and −1 otherwise.
-        self._recent: np.ndarray | None = None
-        self._open_run = Event(-1, 0, 0)
-        self._closed_runs: list[Event] = []
-
-    def _take(self, likelihoods: np.ndarray, labels: np.ndarray) -> None:
-        self._labels_seen.update(labels.tolist())
-        self._waiting.append((likelihoods.copy(), labels.copy()))
-        if self.segments - self._searched > BATCH:
-            self._search_waiting()
-
-    def _margin(self, rows: np.ndarray) -> np.ndarray:
-        return np.zeros((self.half, rows.shape[1]))
-
-    def _search_waiting(self) -> None:
-        likelihoods, labels = map(np.concatenate, zip(*self._waiting, strict=True))
-        self._waiting = []
-        self._searched = self.segments
-        rows = np.column_stack([np.nan_to_num(log_evidence(likelihoods, labels)), np.where(labels < 0, -1.0, 1.0)])
-        rows = np.concatenate([self._margin(rows) if self._recent is None else self._recent, rows])
-        self._open_run = self._follow(rows, self._open_run, self._closed_runs)
-        self._recent = rows[max(0, len(rows) - 2 * self.half) :].copy()
-
-    def _follow(self, rows: np.ndarray, run: Event, closed: list[Event]) -> Event:
-        """Carry `run` on through `rows`, adding the runs that end to `closed`. Gives the one that is still open."""
-        width = 2 * self.half + 1
-        sums = np.concatenate([np.zeros_like(rows[:1]), rows.cumsum(0)])
-        around = sums[width:] - sums[:-width]
-        leaders = np.where(around[:, -1] > 0, around[:, :-1].argmax(1), -1)
-        offset = run.stop
-        for change in (leaders != np.append(run.label, leaders)[:-1]).nonzero()[0].tolist():
-            self._close(run._replace(stop=offset + change), closed)
-            run = Event(int(leaders[change]), offset + change, 0)
-        return run._replace(stop=offset + len(leaders))
-
-    def _close(self, run: Event, closed: list[Event]) -> None:
-        if run.stop - run.start >= max(1, min(self.half, self.segments)):
-            resumes = closed and closed[-1].label == run.label and run.start - closed[-1].stop <= 2 * self.half
-            closed.append(run._replace(start=closed.pop().start) if resumes else run)
-
-    def events(self) -> list[Event]:
-        """Stretches so far in which one class leads. Runs shorter than half a span are ignored."""
-        if len(self._labels_seen) < 2:
-            return [Event(label, 0, self.segments) for label in self._labels_seen if label >= 0]
-        if self._waiting:
-            self._search_waiting()
-        assert self._recent is not None
-        runs = list(self._closed_runs)
-        ending = np.concatenate([self._recent, self._margin(self._recent)])
-        self._close(self._follow(ending, self._open_run, runs), runs)
-        return [event for event in runs if event.label >= 0]
+def clip_cues(likelihoods: np.ndarray, labels: np.ndarray) -> Cues:
+    """What clips alone say: a class is there where most clips are known, and their evidence favours it."""
+    evidence = np.nan_to_num(log_evidence(likelihoods, labels))
+    presence = np.where(labels[:, None] < 0, -SURE, np.full_like(evidence, SURE))
+    return Cues(evidence, presence, np.full_like(evidence, -SURE))
 
 
 class Evidence(MeanEvidence):
-    """Gives both the verdict on a recording and its events.
+    """Gives both the verdict on a recording and its events, from the decisions on its clips alone.
 
     `span` is the number of clips around each moment that decide who leads there. `bias` is a model's `verdict_bias`.
     """
 
     def __init__(self, span: int = 10, bias: TensorLike = 0.0) -> None:
         super().__init__(bias)
-        self._finder = EventFinder(span)
+        self._finder = EventFinder(span, gap=span // 2 * 2)
+        self._events: list[Event] = []
 
     def _take(self, likelihoods: np.ndarray, labels: np.ndarray) -> None:
         super()._take(likelihoods, labels)
-        self._finder.add(likelihoods, labels)
+        self._events += [event for event in self._finder.add(clip_cues(likelihoods, labels)) if event.is_over]
 
     def events(self) -> list[Event]:
         """The stretches so far in which one class leads, counted in clips."""
-        return self._finder.events()
+        return self._events + [event for event in self._finder.if_ended() if event.is_over]

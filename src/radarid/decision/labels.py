@@ -8,14 +8,22 @@ from torch import Tensor
 
 from radarid.constants import UNKNOWN
 from radarid.errors import InputError
+from radarid.signal.tracks import Track
 
 
-def check_classes(classes: Sequence[str], source: object) -> None:
+def check_classes(classes: Sequence[str], source: object, has_background: bool = False) -> None:
     """Refuse class names that a model can't be fitted on."""
-    if len(classes) < 2:
+    if len(classes) + has_background < 2:
         raise InputError(f"{source}: only one class, {', '.join(classes)}. Telling classes apart takes at least two")
     if UNKNOWN in classes:
         raise InputError(f"{source}: {UNKNOWN!r} is the label for no class. Give that class another name")
+
+
+def check_labels(classes: Sequence[str], tracks: Sequence[Track]) -> None:
+    """Refuse test `tracks` of a class that the model doesn't have."""
+    for track in tracks:
+        if track.label not in classes:
+            raise InputError(f"{track.source}: {track.label!r} is none of the model's classes: {', '.join(classes)}")
 
 
 def positive_class(classes: Sequence[str], wanted: str | None) -> str:

@@ -53,19 +53,31 @@ class Novelty(Fitted):
         self.limits = torch.stack([flatness, distance])
         return self
 
-    def admit(self, spectra: Tensor, labels: Tensor, afresh: bool = False) -> Self:
-        """Make further training clips known, beside the earlier ones or, `afresh`, in their place."""
-        if afresh:
-            self.means, self.whiteners = _shapes(spectra, labels)
+    def admit_shapes(self, spectra: Tensor, labels: Tensor) -> Self:
+        """Learn the shape of each class of `spectra` that is too far from those that are known."""
         for label in labels.unique():
             rows = labels == label
             if self.distance(spectra[rows]).quantile(COVERAGE) > self.limits[1]:
                 mean, own = _shapes(spectra[rows], labels[rows])
                 self.means, self.whiteners = torch.cat([self.means, mean]), torch.cat([self.whiteners, own])
+        return self
+
+    def admit(self, spectra: Tensor, labels: Tensor, afresh: bool = False) -> Self:
+        """Make further training clips known, beside the earlier ones or, `afresh`, in their place."""
+        if afresh:
+            self.means, self.whiteners = _shapes(spectra, labels)
+        self.admit_shapes(spectra, labels)
+        for label in labels.unique():
+            rows = labels == label
             reach = torch.stack([spectra[rows, 0], self.distance(spectra[rows])]).quantile(COVERAGE, 1)
             self.limits = torch.maximum(self.limits, reach)
         return self
 
-    def forward(self, spectra: Tensor) -> Tensor:
+    def causes(self, spectra: Tensor) -> tuple[Tensor, Tensor]:
+        """Whether each of `spectra` is too flat, and whether it is too far from every class."""
         self.require(self.limits)
-        return (spectra[:, 0] > self.limits[0]) | (self.distance(spectra) > self.limits[1])
+        return spectra[:, 0] > self.limits[0], self.distance(spectra) > self.limits[1]
+
+    def forward(self, spectra: Tensor) -> Tensor:
+        is_flat, is_unlike = self.causes(spectra)
+        return is_flat | is_unlike

@@ -10,6 +10,7 @@ from radarid.ranges import FRACTION, POSITIVE, between, check_ranges
 class DecisionOptions:
     miss_rate: float | None = None
     false_alarm_rate: float | None = None
+    false_alarms_per_hour: float | None = None
     max_cost: float | None = None
     unknown: bool | None = None
     event_s: float = 0.5
@@ -20,6 +21,7 @@ class DecisionOptions:
             "decision.",
             miss_rate=FRACTION,
             false_alarm_rate=FRACTION,
+            false_alarms_per_hour=between(1e-6, 3600),
             max_cost=POSITIVE,
             event_s=between(0.001, 3600),
         )

@@ -1,7 +1,10 @@
 """Micro-Doppler recognition: which class made this return?"""
 
-from radarid.decision.evidence import Event, Evidence, Verdict
-from radarid.doppler.model import Decisions, DopplerModel
+from radarid.decision.events import Event
+from radarid.decision.evidence import Evidence, Verdict
+from radarid.doppler.decisions import Decisions
+from radarid.doppler.model import DopplerModel
+from radarid.doppler.modulation import modulation_rate
 from radarid.doppler.simulation.targets import Scene, simulate
 from radarid.doppler.sra import SRA
 from radarid.doppler.stream import Stream
@@ -17,5 +20,6 @@ __all__ = [
     "Scene",
     "Stream",
     "Verdict",
+    "modulation_rate",
     "simulate",
 ]

@@ -20,6 +20,7 @@ class Classifier(nn.Module, ABC):
 
     pools_covariance: ClassVar[bool]  # whether its `Moments` keep one scatter matrix for all classes
     normalises: ClassVar[bool]  # whether its features take gain and offset out by themselves
+    levels = 1  # of strength, that its `Moments` keep apart
     chunks_at_once: ClassVar[int]  # how many cache-sized chunks of clips it is quickest on
 
     def __init__(self) -> None:
@@ -60,6 +61,7 @@ class PooledClassifier(Classifier):
         self.constants = constants
         self.products = products
         self.discriminant = discriminant
+        self.levels = discriminant.levels
 
     def features(self, clips: Tensor) -> Tensor:
         return self.products(torch.cat(bank(clips, self.blocks, self.phase_weight, self.constants), 1))

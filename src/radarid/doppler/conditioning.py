@@ -1,14 +1,14 @@
 """What is taken out of a clip because it tells of the radar or the flight, and not of the target's kind."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from radarid.backend.chunks import constant
 from radarid.backend.spectra import phase
-from radarid.backend.tensors import interleaved
+from radarid.backend.tensors import from_interleaved, interleaved
 from radarid.doppler.spectrogram import normalise
 from radarid.signal.clutter import notch_clutter
 
@@ -73,6 +73,18 @@ class Conditioning:
     def normalised(self, filtered: Tensor) -> Tensor:
         """`filtered` clips at unit power. Centred ones are so already, and their mean is the body."""
         return filtered if self.centre else normalise(filtered)
+
+    def of_dwells(self, dwells: Tensor, clips: int) -> Tensor:
+        """The same steps for `dwells` (batch, samples) of that many `clips`.
+
+        A notch in each clip would put lines at the clips' own rate, so a filter of the same width takes its place.
+        """
+        if self.clutter_degree:
+            dwells = notch_clutter(normalise(dwells), self.clutter_degree)
+            cycle_per_clip = 2 * clips / dwells.shape[-1]  # as a share of the band
+            slow = roll_off(dwells, cycle_per_clip / 2, cycle_per_clip)
+            dwells = from_interleaved(interleaved(dwells) - interleaved(slow), dwells)
+        return replace(self, clutter_degree=None)(dwells)
 
     def __call__(self, clips: Tensor) -> Tensor:
         return self.normalised(self.filtered(clips))

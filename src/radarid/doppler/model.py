@@ -3,22 +3,26 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from radarid.backend.chunks import Result, map_chunks
 from radarid.backend.spectra import chunk_rows
-from radarid.backend.tensors import TensorLike, as_float, full_precision
+from radarid.backend.tensors import TensorLike, as_float, from_interleaved, full_precision, interleaved
+from radarid.constants import UNKNOWN
 from radarid.decision.calibration import Calibration, log_odds
-from radarid.decision.labels import Decided
+from radarid.decision.false_alarms import LEAST_BACKGROUND_S, usual_rate
 from radarid.decision.novelty import Novelty
 from radarid.decision.options import DecisionOptions
 from radarid.decision.recogniser import Recogniser, Segments
 from radarid.doppler.band_spectrum import BandSpectrum
 from radarid.doppler.classifiers import Classifier
 from radarid.doppler.conditioning import Conditioning
+from radarid.doppler.decisions import BACKGROUND, BARE_NOISE, KNOWN, NO_SIGNAL, TOO_CLEAN, UNLIKE, Decisions, Dwells
+from radarid.doppler.dwell import DWELL_S, MAX_DWELL_SAMPLES, DwellModel, DwellRecipe, hop_of
+from radarid.doppler.noise_floor import NoiseFloor
 from radarid.doppler.recipes import RECIPES, Recipe
 from radarid.errors import InputError
 from radarid.signal.clips import ClipFormat, fingerprint
@@ -26,23 +30,16 @@ from radarid.signal.dropouts import usable
 from radarid.signal.recording import Recording
 
 CORE_NUMBERS, GPU_NUMBERS = 1 << 20, 1 << 24  # in a batch: for each core of a CPU, and for a GPU
+NO_DWELL_MODEL = "this model has no statistics of dwells. Fit anew with experiment=doppler, on recordings of a second"
+NO_BACKGROUND = (
+    "decision.false_alarms_per_hour is set from the site's own background. "
+    f"Fit anew with data.background, which needs over {LEAST_BACKGROUND_S:g} s of it"
+)
 
 
-class _DecisionTensors(NamedTuple):
-    scores: Tensor  # (..., classes)
-    probabilities: Tensor  # (..., classes), under equal priors
-    labels: Tensor  # (...,): an index into the classes, or −1 for unknown
-
-
-class Decisions(_DecisionTensors, Decided):
-    """The scores, probabilities and labels of some clips. The first two are NaN for silent or broken ones.
-
-    The attribute `names` gives each label's class name.
-    """
-
-    @property
-    def likelihoods(self) -> Tensor:
-        return self.probabilities
+def scored_classes(classes: Sequence[str]) -> list[str]:
+    """`classes`, and after a lone one the background."""
+    return [*classes, UNKNOWN] if len(classes) == 1 else list(classes)
 
 
 class DopplerModel(Recogniser[Recording]):
@@ -50,6 +47,7 @@ class DopplerModel(Recogniser[Recording]):
 
     Scores are −log g under SRA, and log probabilities under a pooled covariance. `decide` adds labels.
     An I/Q model takes complex clips, or real ones with a last axis of 2.
+    A lone class is scored against the site's background. `dwell`, if there is one, sees about a second at a time.
     """
 
     kind = "doppler"
@@ -69,10 +67,13 @@ class DopplerModel(Recogniser[Recording]):
         self.sample_rate, self.clip_samples, self.iq = form.sample_rate, form.clip_samples, form.iq
         self.positive = positive
         self.conditioning = conditioning
+        self.noise_floor = NoiseFloor()
         self.recipe = recipe
         self.classifier: Classifier = recipe.build()
         self.band_spectrum = band_spectrum or BandSpectrum()
         self.novelty = Novelty()
+        self.dwell: DwellModel | None = None
+        self.false_alarms_per_hour: float | None = None
 
     def settings(self) -> dict[str, Any]:
         return {
@@ -83,11 +84,12 @@ class DopplerModel(Recogniser[Recording]):
             "classifier": self.recipe.name,
             "recipe": asdict(self.recipe),
             "band_spectrum": asdict(self.band_spectrum),
+            "dwell": asdict(self.dwell.recipe) if self.dwell else None,
         }
 
     @classmethod
     def from_settings(cls, settings: dict[str, Any]) -> Self:
-        return cls(
+        model = cls(
             settings["classes"],
             ClipFormat(settings["sample_rate"], settings["clip_samples"], settings["iq"]),
             settings["positive"],
@@ -95,6 +97,46 @@ class DopplerModel(Recogniser[Recording]):
             RECIPES[settings["classifier"]].from_settings(**settings["recipe"]),
             BandSpectrum(**settings["band_spectrum"]),
         )
+        if settings["dwell"]:
+            recipe = DwellRecipe.from_settings(**settings["dwell"])
+            model.dwell = DwellModel(recipe, model.conditioning, model.classes.index(model.positive))
+        return model
+
+    def get_extra_state(self) -> Tensor:
+        state = super().get_extra_state()
+        return torch.cat([state, state.new_tensor([self.false_alarms_per_hour or 0])])
+
+    def set_extra_state(self, state: Tensor) -> None:
+        super().set_extra_state(state[:-1])
+        self.false_alarms_per_hour = float(state[-1]) or None
+
+    @property
+    def scored_classes(self) -> list[str]:
+        """What the classifier of clips tells apart."""
+        return scored_classes(self.classes)
+
+    @property
+    def dwell_clips(self) -> int:
+        """The number of clips in a dwell."""
+        if self.dwell:
+            return self.dwell.recipe.clips
+        return max(1, min(round(DWELL_S / self.form.seconds), MAX_DWELL_SAMPLES // self.clip_samples))
+
+    @property
+    def alarms_per_hour(self) -> float | None:
+        """The rate of false alarms that events aim for, if there is enough background to set one.
+
+        Unless `false_alarms_per_hour` says, it is the usual rate, or as near as a short background reaches.
+        """
+        if 3600 * self.background_hours < LEAST_BACKGROUND_S:
+            return None
+        return self.false_alarms_per_hour or usual_rate(self.background_hours)
+
+    @property
+    def background_hours(self) -> float:
+        """How much of the site's background the model was given."""
+        dwells = len(self.dwell.background_margins) if self.dwell else 0
+        return dwells * hop_of(self.dwell_clips) * self.form.seconds / 3600
 
     @property
     def calibration(self) -> Calibration:
@@ -102,7 +144,7 @@ class DopplerModel(Recogniser[Recording]):
 
     @property
     def verdict_bias(self) -> Tensor:
-        return self.calibration.verdict_bias
+        return self.calibration.verdict_bias[: len(self.classes)]
 
     def operate_at(self, miss_rate: float | None = None, false_alarm_rate: float | None = None) -> Self:
         """Label as positive so that this share of its clips is missed, or of the others' is accepted."""
@@ -113,6 +155,10 @@ class DopplerModel(Recogniser[Recording]):
         super().operate(options)
         if options.miss_rate or options.false_alarm_rate:
             self.operate_at(options.miss_rate, options.false_alarm_rate)
+        if options.false_alarms_per_hour:
+            if not self.alarms_per_hour:
+                raise InputError(NO_BACKGROUND)
+            self.false_alarms_per_hour = options.false_alarms_per_hour
         return self
 
     def segments(self, track: Recording) -> Iterator[Segments]:
@@ -128,25 +174,30 @@ class DopplerModel(Recogniser[Recording]):
     def place_of(self, segment: int) -> str:
         return f"{segment * self.form.seconds:.2f} s"
 
-    def _checked(self, clips: TensorLike) -> Tensor:
-        """`clips` as a tensor (..., clip_samples) of the kind that this model takes."""
+    def _checked(self, clips: TensorLike, samples: int | None = None) -> Tensor:
+        """`clips` as a tensor (..., samples) of the kind that this model takes. By default they are a clip long."""
+        samples = samples or self.clip_samples
         clips = as_float(clips, self.device)
-        if self.iq and not clips.is_complex() and clips.shape[-2:] == (self.clip_samples, 2):
+        if self.iq and not clips.is_complex() and clips.shape[-2:] == (samples, 2):
             clips = torch.complex(clips[..., 0], clips[..., 1])
         if clips.is_complex() != self.iq:
             wanted, given = ("complex", "real") if self.iq else ("real", "complex")
             raise InputError(f"this model takes {wanted} clips, but was given {given} ones")
-        if clips.shape[-1:] != (self.clip_samples,):
-            raise InputError(f"expected clips (..., {self.clip_samples}); got {tuple(clips.shape)}")
+        if clips.shape[-1:] != (samples,):
+            raise InputError(f"expected clips (..., {samples}); got {tuple(clips.shape)}")
         return clips
 
     def _in_chunks(self, function: Callable[[Tensor], Result], clips: Tensor) -> Result:
-        batch = clips.reshape(-1, self.clip_samples)
+        batch = clips.reshape(-1, clips.shape[-1])
         with full_precision(batch):
             return map_chunks(function, batch, rows=chunk_rows(batch) * self.classifier.chunks_at_once)
 
+    def conditioned(self, clips: Tensor) -> Tensor:
+        """`clips` (batch, clip_samples) at unit power, after every step that comes before the features."""
+        return self.noise_floor(self.conditioning(clips))
+
     def _for_classifier(self, clips: Tensor) -> Tensor:
-        return self.conditioning.filtered(clips) if self.classifier.normalises else self.conditioning(clips)
+        return self.conditioning.filtered(clips) if self.classifier.normalises else self.conditioned(clips)
 
     def _vectors(self, function: Callable[[Tensor], Tensor], clips: TensorLike) -> Tensor:
         """The vector (..., size) that `function` makes of each of `clips`."""
@@ -163,36 +214,87 @@ class DopplerModel(Recogniser[Recording]):
         return self._vectors(lambda batch: self.band_spectrum(self.conditioning(batch)), clips)
 
     def forward(self, clips: TensorLike) -> Tensor:
-        return self._vectors(lambda batch: self.classifier(self._for_classifier(batch)), clips)
+        scores = self._vectors(lambda batch: self.classifier(self._for_classifier(batch)), clips)
+        return scores[..., : len(self.classes)]
 
-    def _likeliest(self, log_probabilities: Tensor) -> Tensor:
+    def log_probabilities(self, clips: TensorLike) -> Tensor:
+        """The log probability (..., scored classes) of each class."""
+        scores = self._vectors(lambda batch: self.classifier(self._for_classifier(batch)), clips)
+        return self.classifier.log_probabilities(scores)
+
+    def likeliest(self, log_probabilities: Tensor) -> Tensor:
         """The label (batch,) of each clip. With a threshold, that alone says whether it is the positive class."""
         if self.threshold is None:
             return log_probabilities.argmax(1)
         positive = self.classes.index(self.positive)
         detected = log_odds(log_probabilities, positive) > self.threshold
-        ranking = log_probabilities.clone()
-        ranking[:, positive] = torch.where(detected, math.inf, -math.inf)
-        return ranking.argmax(1)
+        is_positive = torch.arange(log_probabilities.shape[1], device=detected.device) == positive
+        return torch.where(detected, positive, log_probabilities.masked_fill(is_positive, -math.inf).argmax(1))
 
-    def _decide(self, clips: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        conditioned = self._for_classifier(clips)
-        scores = self.classifier(conditioned)
+    def decide_batch(self, clips: Tensor) -> tuple[Tensor, ...]:
+        """The `parts` of the decisions on checked `clips` (batch, clip_samples), all at once."""
+        filtered = self.conditioning.filtered(clips)
+        normalised = (
+            self.conditioning.normalised(filtered)
+            if self.rejects_unknown or not self.classifier.normalises
+            else filtered
+        )
+        lacking = self.noise_floor.lacking(normalised)
+        scores = self.classifier(
+            filtered if self.classifier.normalises else self.noise_floor(normalised, None, lacking)
+        )
         no_signal = ~(usable(clips) & scores.isfinite().all(-1))
         scores = scores.masked_fill(no_signal.unsqueeze(1), math.nan)
         log_probabilities = self.classifier.log_probabilities(scores)
-        unknown = no_signal
+        labels, classes = self.likeliest(log_probabilities), len(self.classes)
+        reasons = torch.full_like(labels, KNOWN)
         if self.rejects_unknown:
-            normalised = self.conditioning.normalised(conditioned) if self.classifier.normalises else conditioned
-            unknown = no_signal | self.novelty(self.band_spectrum(normalised))
-        return scores, log_probabilities.exp(), self._likeliest(log_probabilities).masked_fill(unknown, -1)
+            is_flat, is_unlike = self.novelty.causes(self.band_spectrum(normalised))
+            reasons = reasons.masked_fill(labels == classes, BACKGROUND).masked_fill(is_unlike, UNLIKE)
+            reasons = reasons.masked_fill(is_unlike & self.noise_floor.is_far_cleaner(lacking), TOO_CLEAN)
+            reasons = reasons.masked_fill(is_flat, BARE_NOISE)
+        reasons = reasons.masked_fill(no_signal, NO_SIGNAL)
+        labels = labels.clamp_max(classes - 1).masked_fill(reasons != KNOWN, -1)
+        return scores[:, :classes], log_probabilities[:, :classes].exp(), labels, reasons
 
     @torch.no_grad()
+    def _decisions(self, decide_batch: Callable[[Tensor], tuple[Tensor, ...]], signals: Tensor) -> Decisions:
+        parts = self._in_chunks(decide_batch, signals)
+        return Decisions.of([part.reshape(signals.shape[:-1] + part.shape[1:]) for part in parts], self.classes)
+
     def decide(self, clips: TensorLike) -> Decisions:
-        """Scores, probabilities and labels of `clips` (..., clip_samples)."""
-        clips = self._checked(clips)
-        parts = self._in_chunks(self._decide, clips)
-        return Decisions(*(part.reshape(clips.shape[:-1] + part.shape[1:]) for part in parts)).among(self.classes)
+        """Scores, probabilities and labels of `clips` (..., clip_samples), each from that clip alone."""
+        return self._decisions(self.decide_batch, self._checked(clips))
+
+    def _judge_batch(self, clips: Tensor, probabilities: Tensor, reason_codes: Tensor) -> tuple[Tensor, ...]:
+        assert self.dwell
+        return tuple(self.dwell.judge(clips, probabilities, reason_codes, self.verdict_bias, self.rejects_unknown))
+
+    @torch.no_grad()
+    def judge(self, clips: Tensor, probabilities: Tensor, reason_codes: Tensor) -> Dwells:
+        """`DwellModel.judge` for any number of dwells, on the model's device. The result is on the CPU."""
+        batches = [part.to(self.device) for part in (clips, probabilities, reason_codes)]
+        with full_precision(batches[0]):
+            parts = map_chunks(self._judge_batch, *batches, rows=chunk_rows(clips.flatten(1)))
+        return Dwells(*(part.cpu() for part in parts))
+
+    def decide_dwell_batch(self, dwells: Tensor) -> tuple[Tensor, ...]:
+        """The `parts` of the decisions on checked `dwells` (batch, dwell_clips × clip_samples), all at once."""
+        numbers, shape = interleaved(dwells), (-1, self.dwell_clips)
+        rows = numbers.reshape(-1, numbers.shape[1] // self.dwell_clips)
+        _, probabilities, _, codes = (
+            part.unflatten(0, shape) for part in self.decide_batch(from_interleaved(rows, dwells))
+        )
+        clips = from_interleaved(rows.unflatten(0, shape), dwells)
+        evidence, _, _, reasons, _ = self._judge_batch(clips, probabilities, codes)
+        scores = evidence.log_softmax(1).masked_fill((reasons == NO_SIGNAL).unsqueeze(1), math.nan)
+        return scores, scores.exp(), evidence.argmax(1).masked_fill(reasons != KNOWN, -1), reasons
+
+    def decide_dwells(self, dwells: TensorLike) -> Decisions:
+        """One decision for each of `dwells` (..., dwell_clips × clip_samples). Empty sky is unknown here."""
+        if not self.dwell:
+            raise InputError(NO_DWELL_MODEL)
+        return self._decisions(self.decide_dwell_batch, self._checked(dwells, self.dwell_clips * self.clip_samples))
 
     def extra_repr(self) -> str:
         return f"{self.classes}, {self.clip_samples} samples at {self.sample_rate:g} Hz"

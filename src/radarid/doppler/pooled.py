@@ -13,12 +13,13 @@ from radarid.doppler.moments import Moments
 
 SPREAD_FLOOR = 1e-3  # features are logarithms of order 1, so less spread than this is rounding
 LEAST_SHRINKAGE = 1e-4  # features depend on each other, and float32 scatter of them falls short of definite
+GATE_SHRINKAGE = 0.03
 SATURATION = 3.0  # standard deviations at which a component levels off, so that outliers stay bounded
 
 
 def pooled_covariance(moments: Moments) -> Tensor:
     """Σw (D, D), the within-class covariance of eq. 14."""
-    return moments.scatter[0] / moments.counts.sum()
+    return moments.scatter.sum(0) / moments.counts.sum()
 
 
 def discriminants(
@@ -42,58 +43,82 @@ def discriminants(
     return pairs
 
 
+def _held_apart(moments: Moments, weights: Tensor, first_separation: Tensor) -> tuple[float, Tensor]:
+    """A gain for `weights`, and the separation (1,) of the classes' scores that it restores.
+
+    More or noisier clips widen the covariance, which shrinks every score. The gain undoes that.
+    """
+    separation = ((moments.means - moments.means.mean(0)).T * weights).sum().view(1).clamp_min(FLOOR)
+    wanted = first_separation.to(separation) if first_separation.numel() else separation
+    variance = (pooled_covariance(moments) @ weights * weights).sum().clamp_min(FLOOR)
+    gaussian = float(separation / variance)  # any more would claim odds that these classes don't give
+    return min(float(wanted / separation), max(1.0, gaussian)), wanted
+
+
 class PooledMahalanobis(Fitted):
     """Features (..., D) to Gaussian log-likelihoods (..., classes), up to a term common to the classes.
 
     They are a weighted sum over members, each with its own features, shrinkage and regard for the nuisance.
+    Each member serves one of some `levels` of strength. One more discriminant, the gate, guesses the level.
     Later solves keep the classes' scores as far apart as the first one put them, so that a calibration holds.
     """
 
     seen: Tensor
     member_weights: Tensor
     nuisance: Tensor
+    biases: Tensor
     centre: Tensor
-    weights: Tensor
+    weights: Tensor  # (D, 2 × levels × classes): each level's own, and then the gate's
     offsets: Tensor
-    separation: Tensor
+    separation: Tensor  # (levels,)
 
-    def __init__(self, shrinkages: Sequence[float], ignores_nuisance: Sequence[bool]) -> None:
-        super().__init__("seen", "member_weights", "nuisance", "centre", "weights", "offsets", "separation")
-        self.members = list(zip(shrinkages, ignores_nuisance, strict=True))
+    def __init__(self, shrinkages: Sequence[float], ignores_nuisance: Sequence[bool], levels: Sequence[int]) -> None:
+        super().__init__("seen", "member_weights", "nuisance", "biases", "centre", "weights", "offsets", "separation")
+        self.members = list(zip(shrinkages, ignores_nuisance, levels, strict=True))
+        self.levels = max(levels) + 1
 
-    def set_members(self, seen: Tensor, member_weights: Tensor, nuisance: Tensor) -> Self:
-        """Take a mask (members, D) of what each member sees, their weights (members,), and `nuisance` (rank, D)."""
-        self.seen, self.member_weights, self.nuisance = seen, member_weights, nuisance
+    def set_members(self, seen: Tensor, member_weights: Tensor, nuisance: Tensor, biases: Tensor) -> Self:
+        """Take a mask (members, D) of what each member sees, and their weights (members,).
+
+        `nuisance` is (rank, D), and `biases` (levels, classes) are added to the scores.
+        """
+        self.seen, self.member_weights, self.nuisance, self.biases = seen, member_weights, nuisance, biases
         return self
+
+    def _summed_members(self, level: int, moments: Moments) -> tuple[Tensor, Tensor]:
+        """The weights (D, classes) and offsets (classes,) of one `level`, from its own `moments`."""
+        weights, offsets = moments.means.new_zeros(moments.means.T.shape), torch.zeros_like(moments.counts)
+        for member, seen, share in zip(self.members, self.seen, self.member_weights.tolist(), strict=True):
+            shrinkage, ignores, own_level = member
+            if own_level == level:
+                columns = seen.nonzero()[:, 0]
+                nuisance = self.nuisance[: None if ignores else 0, columns]
+                [own] = discriminants(moments.select(columns), nuisance, shrinkage, [len(columns)])
+                weights[columns] += share * own[0]
+                offsets += share * own[1]
+        return weights, offsets
 
     def solve(self, moments: Moments) -> Self:
-        """Fit on pooled statistics."""
+        """Fit on statistics that are pooled within each level."""
+        pairs, separations = [], []
+        for level, own in enumerate(moments.levels()):
+            weights, offsets = self._summed_members(level, own)
+            gain, separation = _held_apart(own, weights, self.separation[level : level + 1])
+            pairs.append((gain * weights, gain * offsets + self.biases[level].to(offsets)))
+            separations.append(separation)
+        pairs += discriminants(moments, self.nuisance, GATE_SHRINKAGE, [moments.means.shape[1]])
+        self.separation = torch.cat(separations)
         self.centre = moments.means.mean(0)  # scoring about it keeps float32 sums small
-        self.weights, offsets = moments.means.new_zeros(moments.means.T.shape), torch.zeros_like(moments.counts)
-        for (shrinkage, ignores), seen, share in zip(
-            self.members, self.seen, self.member_weights.tolist(), strict=True
-        ):
-            columns = seen.nonzero()[:, 0]
-            nuisance = self.nuisance[: None if ignores else 0, columns]
-            [(weights, own_offsets)] = discriminants(moments.select(columns), nuisance, shrinkage, [len(columns)])
-            self.weights[columns] += share * weights
-            offsets += share * own_offsets
-        gain = self._gain(moments)
-        self.weights, self.offsets = gain * self.weights, gain * (offsets + self.centre @ self.weights)
+        self.weights = torch.cat([weights for weights, _ in pairs], 1)
+        self.offsets = torch.cat([offsets for _, offsets in pairs]) + self.centre @ self.weights
         return self
-
-    def _gain(self, moments: Moments) -> float:
-        """More or noisier clips widen the covariance, which shrinks every score. This undoes that."""
-        separation = ((moments.means - self.centre).T * self.weights).sum().view(1).clamp_min(FLOOR)
-        if not self.separation.numel():
-            self.separation = separation
-        variance = (pooled_covariance(moments) @ self.weights * self.weights).sum().clamp_min(FLOOR)
-        gaussian = float(separation / variance)  # any more would claim odds that these classes don't give
-        return min(float(self.separation) / float(separation), max(1.0, gaussian))
 
     def forward(self, features: Tensor) -> Tensor:
         self.require(self.weights)
-        return (features - self.centre.to(features)) @ self.weights.to(features) + self.offsets.to(features)
+        both = (features - self.centre.to(features)) @ self.weights.to(features) + self.offsets.to(features)
+        scores, gate = both.unflatten(-1, (2, -1)).unbind(-2)
+        shares = gate.softmax(-1).unflatten(-1, (self.levels, -1)).sum(-1, keepdim=True)
+        return (shares * scores.unflatten(-1, (self.levels, -1))).sum(-2)
 
 
 def product_count(components: int) -> int:

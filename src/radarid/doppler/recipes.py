@@ -23,6 +23,7 @@ class PooledRecipe:
     components: int
     shrinkages: tuple[float, ...]  # one for each member
     ignores_tilt: tuple[bool, ...]
+    levels: tuple[int, ...] = (0,)  # of strength. The first is as recorded
     constants: BankConstants = field(default_factory=BankConstants)
 
     @classmethod
@@ -30,7 +31,7 @@ class PooledRecipe:
         return cls(constants=BankConstants(**constants), **rest)
 
     def build(self) -> PooledClassifier:
-        discriminant = PooledMahalanobis(self.shrinkages, self.ignores_tilt)
+        discriminant = PooledMahalanobis(self.shrinkages, self.ignores_tilt, self.levels)
         return PooledClassifier(self.blocks, self.phase_weight, self.constants, Products(self.components), discriminant)
 
     def score_offsets(self) -> Tensor:
@@ -39,8 +40,9 @@ class PooledRecipe:
 
     def describe(self) -> str:
         windows, poolings = (", ".join(map(str, dict.fromkeys(c))) for c in zip(*self.blocks, strict=True))
-        members = len(self.shrinkages)
-        shrinkage = " to ".join(f"{value:g}" for value in sorted({min(self.shrinkages), max(self.shrinkages)}))
+        members = self.levels.count(0)
+        shrinkages = self.shrinkages[:members]
+        shrinkage = " to ".join(f"{value:g}" for value in sorted({min(shrinkages), max(shrinkages)}))
         parts = [
             "pooled covariance" if members == 1 else f"ensemble of {members} models with a pooled covariance",
             f"windows {windows}",
@@ -48,9 +50,11 @@ class PooledRecipe:
             f"products of {self.components} components",
             f"shrinkage {shrinkage}",
         ]
-        if allowing := sum(self.ignores_tilt):
+        if allowing := sum(self.ignores_tilt[:members]):
             subject = "it allows" if allowing == members else f"{allowing} of the {members} models allow"
             parts.append(f"{subject} for another receiver's frequency response")
+        if weaker := max(self.levels):
+            parts.append(f"{weaker} more models for weaker targets")
         return "; ".join(parts)
 
 

@@ -3,14 +3,20 @@
 from collections.abc import Sequence
 
 from radarid.decision.calibration import UNMEASURED
+from radarid.decision.false_alarms import support
 from radarid.decision.labels import positive_class
 from radarid.doppler.model import DopplerModel
+from radarid.evaluation.alarms import add_alarms, alarm_table, site_figures
 from radarid.evaluation.examiner import Examiner
+from radarid.evaluation.outcome import Result, results_of
 from radarid.evaluation.report.doppler_views import views
 from radarid.evaluation.report.page import Report
 from radarid.evaluation.report.sections import Section, percent
+from radarid.evaluation.report.timeline import event_table, timeline
 from radarid.signal.recording import Recording
-from radarid.sources.examples import simulated_recordings
+from radarid.sources.examples import PASSES, simulated_recordings, simulated_site
+
+NO_DWELLS = "Some class has too little signal for a dwell. So clips alone decide, and empty sky may get a class."
 
 
 class DopplerExaminer(Examiner[DopplerModel, Recording]):
@@ -19,16 +25,38 @@ class DopplerExaminer(Examiner[DopplerModel, Recording]):
     def _positive(self) -> str:
         return positive_class(self.model.classes, self.config.data.positive or self.model.positive)
 
+    def _described(self, report: Report, shown: Sequence[Recording]) -> Report:
+        if self.model.alarms_per_hour:
+            report.notes.append(support(self.model.background_hours, self.model.alarms_per_hour))
+        return super()._described(report, shown)
+
     def _views(self, shown: Sequence[Recording]) -> list[Section]:
         return views(self.model, shown)
 
     def _report_on_simulation(self) -> Report | None:
-        if self.data.request.source is not None:
+        if self.data.request.source is not None or self.data.earlier:
             return None
-        return self.report(simulated_recordings("test"), "simulated test recordings")
+        report = self.report(simulated_recordings("test"), "simulated test recordings")
+        if self.model.dwell:
+            self._add_simulated_site(report)
+        return report
+
+    def _add_simulated_site(self, report: Report) -> None:
+        site = simulated_site()
+        [result] = results_of(self._running, [site], self.config)
+        report.metrics["site"] = figures = site_figures(self.model, result, PASSES, self._positive())
+        report.headline.append(event_table(self.model, result.events, PASSES))
+        report.headline.append(alarm_table(f"Alarms for {self._positive()} at the simulated site", figures, ""))
+        report.details.insert(0, timeline(self.model, site, result.events, PASSES))
+
+    def _check_labels(self, tracks: Sequence[Recording]) -> None:
+        """Any class will do: one that the model lacks is reported as unfamiliar."""
+
+    def _add_alarms(self, report: Report, tested: DopplerModel, results: Sequence[Result]) -> None:
+        add_alarms(report, tested, results, self._positive(), self.config.decision.event_s)
 
     def _fit_without(self, kept: list[Recording], held: list[Recording]) -> tuple[DopplerModel, list[Recording]]:
-        return self.data.search(self.config.model).fit_on_sample(kept), held
+        return self.data.search(self.config.model).fit_on_sample(kept, self.data.background), held
 
     def _add_fit_results(self, report: Report) -> None:
         config, record = self.config, self.model.record
@@ -42,6 +70,8 @@ class DopplerExaminer(Examiner[DopplerModel, Recording]):
                 f"To add recordings to this model later, fit it with fit.statistics_mb={size_mb:.0f}."
             )
         report.notes.append(f"Class to detect: {self.model.positive}. Recipe: {self.model.recipe.describe()}.")
+        if not self.model.dwell and not self.data.earlier and config.model.method == "search":
+            report.warnings.append(NO_DWELLS)
         if self.data.earlier:
             if self.data.earlier.threshold is not None and self.model.threshold is None:
                 report.warnings.append(f"The threshold was dropped, since {UNMEASURED}.")

@@ -2,14 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import confusion_matrix
 
+from radarid.config.schema import Config
+from radarid.decision.events import Event
 from radarid.decision.evidence import MeanEvidence
+from radarid.decision.labels import Decided
 from radarid.decision.recogniser import Recogniser, Segments
+from radarid.doppler.model import DopplerModel
+from radarid.doppler.watch import EventRule, ended
 from radarid.errors import InputError
-from radarid.inference.batches import classify
+from radarid.inference.batches import Cut, classify
+from radarid.inference.watching import watch_over
 from radarid.signal.tracks import Track, TrackT
 
 
@@ -67,37 +74,55 @@ class Outcome:
         return wrong[np.sort(np.unique(self.owners[wrong], return_index=True)[1])][:count].tolist()
 
 
-def check_labels(classes: Sequence[str], tracks: Sequence[Track]) -> None:
-    """Refuse test `tracks` of a class that the model doesn't have."""
-    for track in tracks:
-        if track.label not in classes:
-            raise InputError(f"{track.source}: {track.label!r} is none of the model's classes: {', '.join(classes)}")
+class Result(NamedTuple):
+    """What a model made of one track."""
+
+    track: Track
+    scores: np.ndarray  # (segments, classes)
+    labels: np.ndarray  # (segments,)
+    verdict: int
+    events: Sequence[Event] = ()
+    copy_of: str | None = None  # the training track that it duplicates
 
 
-def outcome_of(
-    model: Recogniser[TrackT], tracks: Sequence[TrackT], positive: str | None = None, batch_size: int | None = None
-) -> Outcome:
-    """Classify labelled `tracks`. A bad file stops it, since figures without that file would mislead."""
-    check_labels(model.classes, tracks)
-    duplicates = {}
+def _joined(parts: Sequence[Decided]) -> tuple[np.ndarray, np.ndarray]:
+    return np.concatenate([part.scores for part in parts]), np.concatenate([part.labels for part in parts])
+
+
+def _by_segment(model: Recogniser, tracks: Sequence[Any], config: Config, cut: Cut[Any]) -> Iterator[Result]:
+    for track, runs in classify(model, tracks, config.batch_size, cut):
+        parts, evidence = [decided for _, decided in runs], MeanEvidence(model.verdict_bias)
+        for decided in parts:
+            evidence.add(decided.likelihoods, decided.labels)
+        yield Result(track, *_joined(parts), evidence.verdict().label)
+
+
+def _with_dwells(model: DopplerModel, tracks: Sequence[Any], config: Config, cut: Cut[Any]) -> Iterator[Result]:
+    rule = EventRule.of(model, config.decision.event_s)
+    for track, watch, settled in watch_over(model, tracks, rule, config.batch_size, cut):
+        parts = list(settled)
+        events = [event for part in parts for event in ended(part.events)]
+        yield Result(track, *_joined(parts), watch.verdict().label, events)
+
+
+def results_of(model: Recogniser[TrackT], tracks: Sequence[TrackT], config: Config | None = None) -> list[Result]:
+    """Classify `tracks` as `predict` does. A bad file stops it, since figures without that file would mislead."""
+    copies: dict[Track, str] = {}
 
     def cut(track: TrackT) -> Iterator[Segments]:
         for index, segments in enumerate(model.segments(track)):
             if not index and (mark := model.fingerprint(track, segments)) in model.record.fingerprints:
-                duplicates[track.source] = model.record.fingerprints[mark]
+                copies[track] = model.record.fingerprints[mark]
             yield segments
 
-    scores, labels, counts, verdicts = [], [], [], []
-    bias = model.verdict_bias.numpy(force=True)
-    for _, runs in classify(model, tracks, batch_size, cut):
-        evidence = MeanEvidence(bias)
-        for _, decided in runs:
-            evidence.add(decided.likelihoods, decided.labels)
-            scores.append(decided.scores.numpy())
-            labels.append(decided.labels.numpy())
-        counts.append(evidence.segments)
-        verdicts.append(evidence.verdict().label)
-    all_scores = np.concatenate(scores)
+    follow: Any = _with_dwells if isinstance(model, DopplerModel) else _by_segment
+    return [one._replace(copy_of=copies.get(one.track)) for one in follow(model, tracks, config or Config(), cut)]
+
+
+def outcome_of(model: Recogniser, results: Sequence[Result], positive: str | None = None) -> Outcome:
+    """The `results` of tracks of the model's own classes, as one table."""
+    tracks, scores, labels, verdicts, _, copies = zip(*results, strict=True)
+    all_scores, counts = np.concatenate(scores), list(map(len, labels))
     has_signal = ~np.isnan(all_scores[:, 0])
     if not has_signal.any():
         raise InputError(f"{tracks[0].source}: every test {model.segment_name} is silent or NaN")
@@ -111,6 +136,6 @@ def outcome_of(
         labels=np.concatenate(labels)[has_signal],
         owners=np.repeat(np.arange(len(tracks)), counts)[has_signal],
         places=np.concatenate([np.arange(count) for count in counts])[has_signal],
-        duplicates=duplicates,
+        duplicates={track.source: copy for track, copy in zip(tracks, copies, strict=True) if copy},
         blank=int(np.count_nonzero(~has_signal)),
     )

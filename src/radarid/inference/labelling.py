@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 from radarid.decision.recogniser import Recogniser, Segments
+from radarid.doppler.model import DopplerModel
 from radarid.errors import InputError
-from radarid.inference.batches import classify
+from radarid.inference.drift import DRIFT, drift_message
 from radarid.inference.models import for_run
 from radarid.inference.tables import TABLES, Rows
 from radarid.inference.workers import over_files
@@ -27,7 +30,7 @@ class Labelling:
         self.model = for_run(model, request.config)
         self.reader = request.reader
         self.batch_size = request.config.batch_size
-        self.tables = TABLES[model.kind](model, request.config.decision)
+        self.tables = TABLES[model.kind](self.model, request.config.decision)
         self.files: list[Path] = []
         self.arrays: list[Track] = []
         self.names: dict[str, str] = {}  # of the files, in the tables
@@ -39,6 +42,7 @@ class Labelling:
         self.reader.check_keys_are_used(self._opened(self.files, []))
         self.inputs = len(self.files) + len(self.arrays)
         self.labelled = 0
+        self.drift: str | None = None  # a warning, once all results have been given
         self.failures: list[str] = []
 
     def _opened(self, files: Sequence[Path], errors: list[InputError]) -> Iterator[Track]:
@@ -61,10 +65,12 @@ class Labelling:
                 errors.append(error)
                 failed.add(track.source)
 
-        for track, runs in classify(self.model, tracks, self.batch_size, cut):
-            for table, columns in self.tables.rows(self.names.get(track.source, track.source), runs):
-                if table == self.tables.main or track.source not in failed:
-                    yield table, columns
+        def name_of(track: Track) -> str:
+            return self.names.get(track.source, track.source)
+
+        for track, (table, columns) in self.tables.rows(tracks, name_of, self.batch_size, cut):
+            if table == self.tables.main or track.source not in failed:
+                yield table, columns
 
     def results(self, render: Render[T], report: Callable[[str], None]) -> Iterator[tuple[str, T]]:
         """Each table's name with some of its rows, rendered, in the order of the inputs.
@@ -72,19 +78,22 @@ class Labelling:
         The message of each input that fails goes to `report`. If all do, that is an `InputError`.
         """
 
-        def work(files: Sequence[Path]) -> Iterator[tuple[str, T] | InputError]:
+        def work(files: Sequence[Path]) -> Iterator[tuple[str, Any] | InputError]:
             errors: list[InputError] = []
             for table, columns in self._rows(self.arrays or self._opened(files, errors), errors):
                 while errors:
                     yield errors.pop(0)
-                yield table, render(table, columns)
+                yield table, columns["counts"] if table == DRIFT else render(table, columns)
             yield from errors
 
+        familiarity = np.zeros(2, int)
         for result in over_files(work, self.files, self.model.device.type == "cpu"):
             if isinstance(result, InputError):
                 self.failures.append(str(result))
                 if self.inputs > 1:
                     report(str(result))
+            elif result[0] == DRIFT:
+                familiarity += result[1]
             else:
                 self.labelled += result[0] == "recordings"
                 yield result
@@ -94,3 +103,5 @@ class Labelling:
             )
         for failure in self.failures if self.inputs == 1 else []:
             report(failure)
+        if isinstance(self.model, DopplerModel):
+            self.drift = drift_message(self.model, *familiarity.tolist())

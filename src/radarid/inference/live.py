@@ -4,25 +4,89 @@ import os
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 from radarid.config.schema import Config
 from radarid.decision.recogniser import Recogniser
+from radarid.doppler.decisions import Decisions
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.stream import Stream
 from radarid.errors import InputError, error_context
+from radarid.inference.drift import drift_message
 from radarid.inference.models import for_run
-from radarid.inference.output import live_file, table_paths
+from radarid.inference.output import live_file, printed_table, table_paths
 from radarid.inference.tables import ClipTables
 from radarid.io.pipe import raw_chunks
 from radarid.io.tables import csv_header, csv_rows
+from radarid.progress import log
 
 SYNC_S = 1.0  # the most that a power cut can lose
+DRIFT_S = 600.0  # of signal, over which drift is judged
+TABLES = ["clips", "events"]
+
+
+class _LiveTables:
+    """Writes the rows of a stream in place, as they come."""
+
+    def __init__(self, model: DopplerModel, config: Config, stack: ExitStack) -> None:
+        self.tables = ClipTables(model, config.decision)
+        printed = printed_table(config.output, config.table, TABLES)
+        self.paths = table_paths(config.output, TABLES)
+        self.outputs = {table: str(path) for table, path in self.paths.items()} or {printed: config.output or "-"}
+        self.stack = stack
+        self.files: dict[str, TextIO] = {}
+        self.clips = 0
+        self.synced_at = 0.0
+
+    def _open(self) -> None:
+        for table, output in self.outputs.items():
+            self.files[table] = self.stack.enter_context(live_file(output))
+            self.files[table].write(csv_header(self.tables.formats[table]))
+
+    def write(self, decisions: Decisions) -> None:
+        """The files open with the first clip, so that a run which fails at once leaves the last one's rows."""
+        if not len(decisions.labels) and not decisions.events:
+            return
+        if not self.files:
+            self._open()
+        rows = [self.tables.clip_rows("-", self.clips, decisions)]
+        rows += [self.tables.event_rows("-", decisions.events)] if decisions.events else []
+        self.clips += len(decisions.labels)
+        for table, columns in rows:
+            if table in self.files:
+                self.files[table].write(csv_rows(columns, self.tables.formats[table]))
+        is_due = self.paths and (decisions.events or time.monotonic() > self.synced_at + SYNC_S)
+        for file in self.files.values():
+            file.flush()
+            if is_due:
+                os.fsync(file.fileno())
+                self.synced_at = time.monotonic()
+
+
+class _DriftWatch:
+    """Warns when a stretch of a stream is unlike training, and the one before was not."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self.judged_s = 0.0
+        self.counts = (0, 0)
+        self.is_drifting = False
+
+    def check(self, last: bool) -> None:
+        if last or self.stream.seconds >= self.judged_s + DRIFT_S:
+            counts = self.stream.familiarity()
+            message = drift_message(self.stream.model, counts[0] - self.counts[0], counts[1] - self.counts[1])
+            if message and not self.is_drifting:
+                log.warning(f"From {self.judged_s:.0f} s on, {message}")
+            self.judged_s, self.counts, self.is_drifting = self.stream.seconds, counts, bool(message)
 
 
 @error_context("standard input")
 def label_pipe(model: Recogniser, pipe: BinaryIO, config: Config) -> None:
-    """Write each clip's row as soon as its samples have come, until the pipe closes or Ctrl-C is pressed."""
+    """Write each clip's row as soon as its samples have come, until the pipe closes or Ctrl-C is pressed.
+
+    An event gets a row with no end when it starts, and a whole one when it ends.
+    """
     data = config.data
     if not isinstance(model, DopplerModel) or data.pulses.kind:
         raise InputError("a pipe carries one signal over time, for a Doppler model; not profiles or pulses")
@@ -32,25 +96,17 @@ def label_pipe(model: Recogniser, pipe: BinaryIO, config: Config) -> None:
         )
     if not config.is_given("data.raw_channels") and data.channel is None:
         data = replace(data, raw_channels=2 if model.iq else 1)
-    tables = ClipTables(model, config.decision)
-    formats = tables.formats["clips"]
-    stream = Stream(for_run(model, config), data.sample_rate)
-    chunks = raw_chunks(pipe, data, model.iq)
-    is_file = bool(table_paths(config.output, ["clips"]))
+    stream = Stream(for_run(model, config), data.sample_rate, config.decision.event_s)
+    drift = _DriftWatch(stream)
     with ExitStack() as stack, suppress(KeyboardInterrupt):  # which is the usual way to end a live run
-        file, synced_at = None, 0.0
-        for samples, last in chunks:
-            first = stream.clipper.emitted
-            _, columns = tables.clip_rows("-", first, stream.push(samples, last))
-            if stream.clipper.emitted == first:
-                continue
-            if file is None:  # only now, so that a run which fails at once leaves the last one's rows
-                file = stack.enter_context(live_file(config.output))
-                file.write(csv_header(formats))
-            file.write(csv_rows(columns, formats))
-            file.flush()
-            if is_file and time.monotonic() > synced_at + SYNC_S:
-                os.fsync(file.fileno())
-                synced_at = time.monotonic()
-        if file is None:
+        tables = _LiveTables(stream.model, config, stack)
+        chunks = raw_chunks(pipe, data, model.iq)
+        try:
+            for samples, last in chunks:
+                tables.write(stream.push(samples, last))
+                drift.check(last)
+        except (KeyboardInterrupt, SystemExit):
+            tables.write(stream.interrupt())
+            raise
+        if not tables.files:
             raise InputError("it ended before one whole clip")

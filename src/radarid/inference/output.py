@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 
+from radarid.errors import InputError
 from radarid.io.atomic import check_writable, staged
 from radarid.io.ownership import check_replaceable
 from radarid.io.tables import Columns, csv_header
@@ -58,6 +59,15 @@ def table_paths(output: str | None, tables: Sequence[str]) -> dict[str, Path]:
     return paths
 
 
+def printed_table(output: str | None, wanted: str | None, tables: Sequence[str]) -> str:
+    """The one of `tables` that goes to a stream: the one that is `wanted`, or else the first."""
+    if wanted and not _is_stream(output):
+        raise InputError(f"table={wanted} chooses what is printed, but output={output} gets every table. Leave one out")
+    if wanted not in (None, *tables):
+        raise InputError(f"table={wanted} is none of this run's tables: {', '.join(tables)}")
+    return wanted or tables[0]
+
+
 @contextmanager
 def live_file(output: str | None) -> Iterator[TextIO]:
     """Standard output, or the device or file `output`, written in place so that no ending can lose its rows."""
@@ -75,17 +85,20 @@ def live_file(output: str | None) -> Iterator[TextIO]:
 
 
 @contextmanager
-def csv_files(output: str | None, formats: Mapping[str, Mapping[str, str]]) -> Iterator[dict[str, TextIO]]:
+def csv_files(
+    output: str | None, formats: Mapping[str, Mapping[str, str]], wanted: str | None = None
+) -> Iterator[dict[str, TextIO]]:
     """A file for each table of `formats`, with its header. They appear once they are all complete.
 
-    With no `output`, or with a device for one, there is only the first table.
+    With no `output`, or with a device for one, there is only the table that is `wanted`, or else the first.
     """
+    printed = printed_table(output, wanted, list(formats))
     with ExitStack() as stack:
         if paths := table_paths(output, list(formats)):
             drafts = stack.enter_context(staged(*paths.values()))
             files = {table: stack.enter_context(_open(draft)) for table, draft in zip(paths, drafts, strict=True)}
         else:
-            files = {next(iter(formats)): stack.enter_context(live_file(output))}
+            files = {printed: stack.enter_context(live_file(output))}
         for table, file in files.items():
             file.write(csv_header(formats[table]))
         yield files

@@ -1,23 +1,31 @@
 """The tables that `predict` gives: their columns, and their rows for each decision."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from typing import ClassVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
+from typing import Any, ClassVar, Generic
 
 import numpy as np
 
 from radarid.constants import UNKNOWN
-from radarid.decision.evidence import Evidence, MeanEvidence
+from radarid.decision.events import Event
+from radarid.decision.evidence import MeanEvidence, Verdict
 from radarid.decision.labels import Decided
 from radarid.decision.options import DecisionOptions
-from radarid.decision.recogniser import Recogniser
-from radarid.doppler.model import Decisions, DopplerModel
+from radarid.doppler.decisions import Decisions
+from radarid.doppler.model import DopplerModel
+from radarid.doppler.watch import EventRule, ended
 from radarid.hrrp.geometry import frame_aspects
-from radarid.hrrp.model import NO_SIGNAL, NOT_COVERED, UNLIKE, Matches, ProfileModel
-from radarid.inference.batches import Run
+from radarid.hrrp.model import NO_SIGNAL, NOT_COVERED, UNLIKE, ProfileModel
+from radarid.inference.batches import Cut, Run, classify
+from radarid.inference.drift import DRIFT
+from radarid.inference.models import ModelT
+from radarid.inference.watching import watch_over
 from radarid.io.tables import Columns
+from radarid.signal.tracks import Track
 
-TEXT, COUNT, SECONDS, SCORE, SHARE = "%s", "%d", "%.10g", "%.7g", "%.4f"  # how a CSV file writes each kind of column
+# How a CSV file writes each kind of column.
+TEXT, COUNT, SECONDS, SCORE, SHARE, RATE = "%s", "%d", "%.10g", "%.7g", "%.4f", "%.5g"
 REASONS = {
     NO_SIGNAL: "no signal",
     NOT_COVERED: "the library does not cover this aspect",
@@ -27,16 +35,15 @@ MOST_NAMED = 10  # of the targets that a frame could not be compared with
 Rows = tuple[str, Columns]  # a table's name, and some of its rows
 
 
-class Tables(ABC):
+class Tables(ABC, Generic[ModelT]):
     """Turns the decisions on one track after another into rows."""
 
     main: ClassVar[str]  # the table with a row for each segment
     formats: dict[str, dict[str, str]]  # for each table, its columns in order
 
-    def __init__(self, model: Recogniser, options: DecisionOptions) -> None:
-        self.classes = model.classes
+    def __init__(self, model: ModelT, options: DecisionOptions) -> None:
+        self.model = model
         self.names = np.array([*model.classes, UNKNOWN], object)
-        self.bias = model.verdict_bias.numpy(force=True)
         self.score_formats = {f"score_{name}": SCORE for name in model.classes}
 
     def _rows(self, table: str, file: str, *columns: Iterable) -> Rows:
@@ -44,51 +51,63 @@ class Tables(ABC):
         vectors = [np.asarray(column) for column in columns]
         return table, dict(zip(self.formats[table], [np.full(len(vectors[0]), file, object), *vectors], strict=True))
 
-    def _verdict_row(self, file: str, length: float, evidence: MeanEvidence) -> Rows:
-        label, agreement = evidence.verdict()
-        return self._rows("recordings", file, [length], self.names[[label]], [agreement])
+    def _verdict_row(self, file: str, length: float, verdict: Verdict, *more: Iterable) -> Rows:
+        return self._rows("recordings", file, [length], self.names[[verdict.label]], [verdict.agreement], *more)
 
     @abstractmethod
-    def rows(self, file: str, runs: Iterable[tuple[Run, Decided]]) -> Iterator[Rows]:
-        """The rows of every table for one track. Those of the main table come as each of its `runs` does."""
+    def rows(
+        self, tracks: Iterable[Any], name_of: Callable[[Track], str], batch_size: int | None, cut: Cut[Any]
+    ) -> Iterator[tuple[Track, Rows]]:
+        """The rows of every table, for each of `tracks` in turn. Those of the main table come as they are decided."""
 
 
-class ClipTables(Tables):
+class ClipTables(Tables[DopplerModel]):
     """Rows for clips, recordings and events."""
 
     main = "clips"
 
     def __init__(self, model: DopplerModel, options: DecisionOptions) -> None:
         super().__init__(model, options)
-        self.form = model.form
-        self.span = max(1, round(options.event_s / model.form.seconds))
+        self.rule = EventRule.of(model, options.event_s)
         stretch = {"file": TEXT, "start_s": SECONDS, "end_s": SECONDS, "label": TEXT}
         self.formats = {
-            "clips": stretch | self.score_formats | {f"p_{name}": SHARE for name in model.classes},
-            "recordings": {"file": TEXT, "seconds": SECONDS, "label": TEXT, "agreement": SHARE},
-            "events": stretch,
+            "clips": stretch | self.score_formats | {f"p_{name}": SHARE for name in model.classes} | {"reason": TEXT},
+            "recordings": {"file": TEXT, "seconds": SECONDS, "label": TEXT, "agreement": SHARE, "reason": TEXT},
+            "events": stretch | {"confidence": SHARE, "rate_hz": RATE},
         }
 
     def _seconds(self, clips: np.ndarray) -> np.ndarray:
-        return clips * self.form.clip_samples / self.form.sample_rate
+        return clips * self.model.clip_samples / self.model.sample_rate
 
     def clip_rows(self, file: str, first: int, decisions: Decisions) -> Rows:
         """The rows of some consecutive clips, from clip `first` on."""
         scores, probabilities, labels = (part.numpy(force=True) for part in decisions)
         edges = self._seconds(np.arange(first, first + len(labels) + 1))
-        return self._rows("clips", file, edges[:-1], edges[1:], self.names[labels], *scores.T, *probabilities.T)
+        leading = edges[:-1], edges[1:], self.names[labels]
+        return self._rows("clips", file, *leading, *scores.T, *probabilities.T, decisions.reasons)
 
-    def rows(self, file: str, runs: Iterable[tuple[Run, Decisions]]) -> Iterator[Rows]:  # type: ignore[override]
-        evidence = Evidence(self.span, self.bias)
-        for run, decisions in runs:
-            evidence.add(decisions.likelihoods, decisions.labels)
-            yield self.clip_rows(file, run.first, decisions)
-        yield self._verdict_row(file, float(self._seconds(np.array(evidence.segments))), evidence)
-        labels, starts, stops = np.array(evidence.events(), int).reshape(-1, 3).T
-        yield self._rows("events", file, self._seconds(starts), self._seconds(stops), self.names[labels])
+    def event_rows(self, file: str, events: Sequence[Event]) -> Rows:
+        """A row for each of `events`. One that is not over has no end."""
+        values = [(*event, event.is_over, event.confidence, event.rate_hz) for event in events]
+        labels, starts, stops, is_over, *rest = np.array(values, float).reshape(-1, 6).T
+        ends = np.where(is_over, self._seconds(stops), np.nan)
+        return self._rows("events", file, self._seconds(starts), ends, self.names[labels.astype(int)], *rest)
+
+    def rows(
+        self, tracks: Iterable[Any], name_of: Callable[[Track], str], batch_size: int | None, cut: Cut[Any]
+    ) -> Iterator[tuple[Track, Rows]]:
+        for track, watch, settled in watch_over(self.model, tracks, self.rule, batch_size, cut):
+            file, events = name_of(track), list[Event]()
+            for decisions in settled:
+                events += ended(decisions.events)
+                yield track, self.clip_rows(file, watch.settled - len(decisions.labels), decisions)
+            seconds = float(self._seconds(np.array(watch.settled)))
+            yield track, self._verdict_row(file, seconds, watch.verdict(), [watch.reason()])
+            yield track, self.event_rows(file, sorted(events, key=attrgetter("start")))
+            yield track, (DRIFT, {"counts": np.array(watch.familiarity())})
 
 
-class FrameTables(Tables):
+class FrameTables(Tables[ProfileModel]):
     """Rows for frames, and for whole trajectories."""
 
     main = "frames"
@@ -108,8 +127,14 @@ class FrameTables(Tables):
         listed = " / ".join(absent[:MOST_NAMED]) + more
         return REASONS.get(code, f"not compared at this aspect: {listed}" if listed else "")
 
-    def rows(self, file: str, runs: Iterable[tuple[Run, Matches]]) -> Iterator[Rows]:  # type: ignore[override]
-        evidence = MeanEvidence(self.bias)
+    def rows(
+        self, tracks: Iterable[Any], name_of: Callable[[Track], str], batch_size: int | None, cut: Cut[Any]
+    ) -> Iterator[tuple[Track, Rows]]:
+        for track, runs in classify(self.model, tracks, batch_size, cut):
+            yield from ((track, rows) for rows in self._track_rows(name_of(track), runs))
+
+    def _track_rows(self, file: str, runs: Iterable[tuple[Run, Decided]]) -> Iterator[Rows]:
+        evidence = MeanEvidence(self.model.verdict_bias)
         for run, matches in runs:
             costs, margins, labels, codes = (part.numpy() for part in matches)
             one_by_one = zip(matches.likelihoods.numpy()[:, None], labels[:, None], strict=True)
@@ -118,7 +143,7 @@ class FrameTables(Tables):
             azimuth_deg = frame_aspects(*run.segments)[:, 0].numpy()
             leading = np.arange(run.size) + run.first, azimuth_deg, self.names[labels], margins
             yield self._rows("frames", file, *leading, *matches.scores.numpy().T, self.names[so_far], reasons)
-        yield self._verdict_row(file, evidence.segments, evidence)
+        yield self._verdict_row(file, evidence.segments, evidence.verdict())
 
 
 TABLES: dict[str, type[Tables]] = {"doppler": ClipTables, "hrrp": FrameTables}

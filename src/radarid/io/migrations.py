@@ -25,7 +25,7 @@ def _doppler_from_format_1(settings: Stored, state: Stored) -> tuple[Stored, Sto
             "slow_bands": 16,
             "depth": 1e-4,
         }
-        recipe = recipe | {"constants": constants}
+        recipe = recipe | {"constants": constants, "levels": (0,) * len(recipe["shrinkages"])}
     steps = settings["conditioning"]
     settings = settings | {
         "classifier": classifier,
@@ -36,6 +36,7 @@ def _doppler_from_format_1(settings: Stored, state: Stored) -> tuple[Stored, Sto
             "centre": steps["centre"],
         },
         "band_spectrum": {"bands": 8, "band_share": 0.8, "least_windows": 2.5},
+        "dwell": None,
     }
     new_prefixes = {
         "features.products": "classifier.products",
@@ -47,6 +48,11 @@ def _doppler_from_format_1(settings: Stored, state: Stored) -> tuple[Stored, Sto
     for key, tensor in state.items():
         prefix, _, name = key.rpartition(".")
         renamed[f"{new_prefixes[prefix]}.{'member_weights' if name == 'votes' else name}"] = tensor
+    renamed |= {f"noise_floor.{name}": torch.empty(0) for name in ("lowest", "pattern")}
+    if classifier == "pooled":  # it has one level of strength, so the gate that guesses the level is all zeros
+        renamed["classifier.discriminant.biases"] = torch.zeros(1, len(settings["classes"]))
+        for key in ("classifier.discriminant.weights", "classifier.discriminant.offsets"):
+            renamed[key] = torch.cat([renamed[key], torch.zeros_like(renamed[key])], -1)
     return settings, renamed
 
 
@@ -74,7 +80,8 @@ def _from_format_1(stored: Stored) -> Stored:
     }[stored["model"]]
     settings, state = migrate(stored["settings"], stored["state"])
     threshold = math.nan if settings["threshold"] is None else settings["threshold"]
-    thresholds = torch.tensor([threshold, settings["rejects_unknown"]], dtype=torch.float64)
+    no_rate_of_alarms = [0] if recogniser == "doppler" else []
+    thresholds = torch.tensor([threshold, settings["rejects_unknown"], *no_rate_of_alarms], dtype=torch.float64)
     return stored | {"recogniser": recogniser, "settings": settings, "state": state | {"_extra_state": thresholds}}
 
 

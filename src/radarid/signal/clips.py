@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -95,6 +95,10 @@ class ClipFormat:
     @property
     def seconds(self) -> float:
         return self.clip_samples / self.sample_rate
+
+    def times(self, clips: int) -> "ClipFormat":
+        """The format whose one clip is as long as that many of these."""
+        return replace(self, clip_samples=clips * self.clip_samples)
 
     def clips_in(self, numbers: int) -> int:
         """How many clips, one at least, hold about this many real `numbers`."""

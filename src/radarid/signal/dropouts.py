@@ -19,7 +19,7 @@ def has_no_dropouts(signal: np.ndarray, samples: int) -> bool:
 
 def usable(clips: Tensor) -> Tensor:
     """Which of `clips` (batch, samples) are finite throughout, and silent in none of their eighths."""
-    parts = _parts(clips.shape[-1])
-    pieces = clips[:, : clips.shape[-1] // parts * parts].unflatten(1, (parts, -1))
-    steps = interleaved(pieces[..., 1:] - pieces[..., :-1]).abs().amax(-1)
-    return (steps.amin(-1) > 0) & interleaved(clips).sum(-1).isfinite()
+    parts, numbers, width = _parts(clips.shape[-1]), interleaved(clips), 1 + clips.is_complex()
+    pieces = numbers[:, : clips.shape[-1] // parts * parts * width].unflatten(1, (parts, -1))
+    steps = (pieces[..., width:] - pieces[..., :-width]).abs().amax(-1)
+    return (steps.amin(-1) > 0) & numbers.sum(-1).isfinite()

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from radarid.config.schema import Config
+from radarid.constants import UNKNOWN
+from radarid.doppler.simulation.site import Pass, simulate_site
 from radarid.doppler.simulation.targets import TARGETS, Scene, simulate
 from radarid.errors import InputError
 from radarid.hrrp.model import FRAME_DEG
@@ -14,6 +16,8 @@ from radarid.signal.recording import Recording
 from radarid.sources.fleet import Fleet
 
 COUNTS = {"train": 60, "test": 30}  # recordings of each class
+BACKGROUND_S, SITE_S = 120.0, 90.0
+PASSES = [Pass(("drone", "bird")[number % 2], 6.0 + 11 * number, 9.0 + 11 * number) for number in range(8)]
 
 
 def simulated_recordings(part: str) -> list[Recording]:
@@ -25,6 +29,17 @@ def simulated_recordings(part: str) -> list[Recording]:
             samples = simulate(kind, 10_000 * (part == "test") + 1000 * number + index, scene).numpy()
             recordings.append(Recording.of(f"{part}/{kind}/{index:02}", samples, scene.sample_rate).labelled(kind))
     return recordings
+
+
+def simulated_background() -> list[Recording]:
+    """The simulated site with no target, to fit on."""
+    samples = simulate_site(BACKGROUND_S, [], 1, Scene()).numpy()
+    return [Recording.of("background/00", samples, Scene.sample_rate).labelled(UNKNOWN)]
+
+
+def simulated_site() -> Recording:
+    """The same site at another time, with PASSES."""
+    return Recording.of("site", simulate_site(SITE_S, PASSES, 2, Scene()).numpy(), Scene.sample_rate)
 
 
 def _write_recordings(out: Path) -> None:

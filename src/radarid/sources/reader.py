@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Generic
 
 from radarid.config.schema import Config
+from radarid.constants import UNKNOWN
 from radarid.errors import InputError
 from radarid.signal.tracks import TrackT
 from radarid.sources.arrays import Arrays
@@ -39,6 +40,18 @@ class Reader(ABC, Generic[TrackT]):
 
     def check_keys_are_used(self, tracks: Iterable[TrackT]) -> None:
         """Refuse a key that none of a run's `tracks` uses, and that one of them contradicts."""
+
+    def unlabelled(self, source: Source | None) -> list[TrackT]:
+        """The tracks of `source`, if there is one, as background. Each file is opened."""
+        if isinstance(source, Arrays):
+            tracks = [replace(track, source=f"background {track.source}") for track in self.from_arrays(source)]
+        else:
+            tracks = [track for file in (self.files(source) if source else ()) for track in self._scan(file)]
+        return [track.labelled(UNKNOWN, track.group or None) for track in tracks]
+
+    def _scan(self, file: Path) -> list[TrackT]:
+        """The tracks in `file`, holding as little as they can until they are read."""
+        return self.open(file)
 
     def labelled(self, source: Source, classes: Sequence[str] = ()) -> list[TrackT]:
         """The tracks of `source`, each with its class. Those of arrays come class by class, as a folder's do.

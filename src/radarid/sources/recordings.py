@@ -173,6 +173,9 @@ class RecordingReader(Reader[Recording]):
     def open(self, file: Path) -> list[Recording]:
         return [recording for recording, _ in open_recordings(file, self.config.data)]
 
+    def _scan(self, file: Path) -> list[Recording]:
+        return _scan(file, self.config.data)
+
     def from_arrays(self, arrays: Arrays) -> list[Recording]:
         has_channels = getattr(arrays.values, "shape", ())[1:] in ((1,), (2,))
         several = holds_several(arrays.values, 1) and not has_channels

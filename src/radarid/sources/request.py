@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from radarid.config.effect import Effective, refuse_unused
+from radarid.config.effect import Effective, is_under, refuse_unused
 from radarid.config.keywords import with_keywords
 from radarid.config.schema import Config
 from radarid.config.tree import experiment_config, leaves, typed_tree
@@ -67,6 +67,7 @@ class Request:
     config: Config
     model: Recogniser | None  # the fitted one to use, or to add to
     source: Source | None
+    background: Source | None = None
 
     @property
     def reader(self) -> Reader:
@@ -118,6 +119,9 @@ def make_request(
         keywords[path_key.rpartition(".")[2]] = source
     if not is_arrays and labels is not None:
         raise InputError("labels go with arrays. Files get theirs from class folders, a manifest or annotations")
+    background = None  # as arrays. A path is a key like any other
+    if is_under("data.background", accepted) and not isinstance(keywords.get("background"), str | os.PathLike | None):
+        background = Arrays(keywords.pop("background"), sample_rate=keywords.get("sample_rate"))
     arrays = _arrays(source, labels, keywords, config) if is_arrays else None
     effective = Effective([*accepted, path_key, *ALWAYS_READ], None if for_any_recogniser else config.recogniser)
     config = with_keywords(config, keywords, effective)
@@ -131,4 +135,7 @@ def make_request(
     path = values[path_key]
     if arrays and path:
         raise InputError(f"give arrays or {path_key}, and not both")
-    return Request(config, model, Path(path).expanduser() if path else arrays)
+    if background and "data.background" not in effective:
+        refuse_unused("data.background")
+    site = Path(config.data.background).expanduser() if config.data.background else background
+    return Request(config, model, Path(path).expanduser() if path else arrays, site)

@@ -34,7 +34,7 @@ class Trial:
         self.clips = torch.cat([sample.clips, tilted(sample.clips[::TILT_EVERY])])
         self.labels, self.folds = (torch.cat([rows, rows[::TILT_EVERY]]) for rows in (sample.labels, sample.folds))
         self.genuine = torch.arange(len(self.clips)) < len(sample.clips)
-        self.weights = sample.weights
+        self.sample = sample
 
     def held_out(self) -> list[Tensor]:
         """A mask of each fold's clips."""

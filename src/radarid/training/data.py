@@ -13,6 +13,7 @@ from radarid.signal.tracks import TrackT
 from radarid.sources.request import READING, Request, make_request
 
 T = TypeVar("T")
+PATH_KEYS = ("path", "test_path", "background")
 FIXED_BY_CHECKPOINT = ("model", "match", "data.clip_ms", "data.max_hz")
 
 
@@ -47,15 +48,16 @@ class TrackData(LightningDataModule, ABC, Generic[TrackT]):
         self.request = source
         self.config = source.config
         self.earlier = source.model
+        self.background: list[TrackT] = []
         if self.config.recogniser != self.recogniser:
             raise InputError(f"{type(self).__name__} is for {self.recogniser}, and not for {self.config.recogniser}")
-        if self.earlier and source.source is None:
+        if self.earlier and source.source is None and source.background is None:
             raise InputError("give the data to add as data.path=PATH. To test a fitted model, use radarid evaluate")
         if self.earlier and (fixed := [key for key in FIXED_BY_CHECKPOINT if self.config.is_given(key)]):
             raise InputError(f"a checkpoint's settings are kept, so {fixed[0]} can't be set with it")
         # Lightning's checkpoints hold these, so they leave the paths out.
         self.save_hyperparameters(
-            {"data": {key: value for key, value in asdict(self.config.data).items() if "path" not in key}}
+            {"data": {key: value for key, value in asdict(self.config.data).items() if key not in PATH_KEYS}}
         )
 
     @property

@@ -4,55 +4,62 @@ All are cut from one feature vector, so one set of statistics serves them, and t
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import partial, reduce
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from itertools import product
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from radarid.backend.chunks import map_chunks, on_all_cores
 from radarid.backend.linalg import eigh_descending
-from radarid.backend.spectra import chunk_rows
 from radarid.config.schema import ModelOptions
-from radarid.doppler.bank import BankConstants, Block, bank, blocks_for, window_ladder
+from radarid.doppler.bank import Block
 from radarid.doppler.classifiers import PooledClassifier
-from radarid.doppler.conditioning import Conditioning
 from radarid.doppler.moments import Moments
-from radarid.doppler.pooled import Products, discriminants, product_count
+from radarid.doppler.pooled import PooledMahalanobis, Products, product_count
 from radarid.doppler.recipes import PooledRecipe
 from radarid.errors import InputError
 from radarid.training.candidates import TILT_EVERY, Candidate, Trial
+from radarid.training.cross_validation import SHRINKAGES, CrossValidation
+from radarid.training.pruning import Bank, useful_blocks
+from radarid.training.weakening import CLIP_LEVELS
 
-POOLING_SETS = (  # the first holds the others
-    ("mean", "spread", "peak", "lines", "envelope", "power", "slow"),
-    ("mean", "spread", "peak", "lines", "envelope", "slow"),
-    ("mean", "peak", "lines", "slow"),
-    ("mean", "lines", "envelope"),
-    ("mean", "lines", "envelope", "power", "slow"),
+LEFT_OUT = (  # by each set of candidates: these poolings are noisy on little data
+    (),
+    ("power",),
+    ("spread", "envelope", "power"),
+    ("spread", "peak", "power", "slow"),
+    ("spread", "peak"),
 )
-SHRINKAGES = (0.003, 0.03, 0.3, 1.0, 3.0)
 COMPONENTS = (0, 8, 16, 24)
 NUISANCE_RANK = 64
 CANDIDATES_PER_MEMBER = 16
+WEAKER_CLIPS = 7000  # on which the discriminant for each weaker level is tuned
 
 
-def _block_sets(samples: int, options: ModelOptions) -> list[tuple[Block, ...]]:
-    """All windows, the short and the long; with and without the poolings that are noisy on little data."""
-    ladder = options.windows or ([options.window] if options.window else window_ladder(samples))
-    poolings: list[Sequence[str]] = list(POOLING_SETS)
+class Member(NamedTuple):
+    """One discriminant of the model, and its calibration."""
+
+    recipe: PooledRecipe
+    scale: Tensor
+    bias: Tensor
+
+
+def _block_sets(blocks: Sequence[Block], options: ModelOptions) -> list[tuple[Block, ...]]:
+    """The sets of `blocks` that candidates use. The first holds the others, but for a last one with the phase term."""
+
+    def without(*poolings: str) -> tuple[Block, ...]:
+        return tuple(sorted({block for block in blocks if block[1] not in poolings}))
+
+    if not blocks:
+        raise InputError(f"the poolings {options.poolings} need windows that are shorter than a clip")
     if options.poolings:
-        poolings = [options.poolings]
-    elif options.phase_weight is None:
-        poolings.append([*POOLING_SETS[0], "phase"])
-    elif options.phase_weight:
-        poolings = [[*names, "phase"] for names in poolings]
-    sets = [tuple(sorted(set(blocks_for(ladder, names, samples)))) for names in poolings]
-    if not options.windows and len(ladder) > 3:
-        sets += [tuple(block for block in sets[0] if block[0] in part) for part in (ladder[:-2], ladder[2:])]
-    if not sets[0]:
-        raise InputError(f"the poolings {options.poolings} need windows shorter than {ladder}")
-    return list(dict.fromkeys(filter(None, sets)))
+        return [without()]
+    sets = [without(*names, *([] if options.phase_weight else ["phase"])) for names in LEFT_OUT]
+    return list(dict.fromkeys(filter(None, [*sets, without() if options.phase_weight is None else ()])))
 
 
 def _tilt_nuisance(features: Tensor, trial: Trial) -> Tensor:
@@ -63,93 +70,99 @@ def _tilt_nuisance(features: Tensor, trial: Trial) -> Tensor:
 
 
 class Ensemble:
-    """Every feature that a candidate may use, with its statistics for each fold."""
+    """Every feature that a candidate may use, with its statistics for each fold. `prepare` conditions the clips."""
 
-    def __init__(self, trial: Trial, conditioning: Conditioning, options: ModelOptions, phase_weight: float) -> None:
-        self.sets = _block_sets(trial.clips.shape[1], options)
-        self.blocks = sorted({block for chosen in self.sets for block in chosen})
-        self.phase_weight = phase_weight
-
-        def summaries(clips: Tensor) -> list[Tensor]:
-            return bank(conditioning(clips), self.blocks, self.phase_weight, BankConstants())
-
-        self.widths = torch.tensor([part.shape[1] for part in summaries(trial.clips[:1])])
-        plain = map_chunks(lambda clips: torch.cat(summaries(clips), 1), trial.clips, rows=chunk_rows(trial.clips))
+    def __init__(
+        self, trial: Trial, prepare: Callable[[Tensor], Tensor], options: ModelOptions, phase_weight: float
+    ) -> None:
+        self.sets = _block_sets(useful_blocks(trial.sample, prepare, options), options)
+        self.bank = Bank({block for chosen in self.sets for block in chosen}, prepare, phase_weight)
+        few = trial.sample.thinned(WEAKER_CLIPS)
+        plain = self.bank(trial.clips)
+        weaker = [self.bank(few.in_noise(ratio_db).clips) for ratio_db in CLIP_LEVELS[1:]]
         source = self._columns(self.sets[0])
         counts = COMPONENTS if options.components is None else [options.components]
         self.counts = sorted({min(count, len(source)) for count in counts})
-        self.products = Products(self.counts[-1]).fit(plain[trial.genuine], source)
-        self.features = map_chunks(self.products, plain, rows=1024)
-        self.nuisance = _tilt_nuisance(self.features, trial)
-        tilts = (False, True) if options.ignore_tilt is None else (options.ignore_tilt,)
-        self.settings = list(product(tilts, SHRINKAGES if options.shrinkage is None else (options.shrinkage,)))
-        self.size = math.ceil(len(self.sets) * len(self.settings) * len(self.counts) / CANDIDATES_PER_MEMBER)
-        self.folds, self.classes = trial.held_out(), int(trial.labels.max()) + 1
-        nothing = partial(Moments.zeros, self.classes, self.features.shape[1], True)
-        parts = [  # weighted, or the classes would share the covariance more evenly than in the final model
-            Moments.of(self.features[rows], trial.labels[rows], self.classes, True, trial.weights)
-            for rows in (fold & trial.genuine for fold in self.folds)
-        ]
-        self.whole = reduce(Moments.add, parts, nothing())
-        self.others = [  # for each fold, the statistics of all the rest
-            reduce(Moments.add, parts[:k] + parts[k + 1 :], nothing()) for k in range(len(parts))
-        ]
+        self.products = Products(self.counts[-1]).fit(torch.cat([plain[trial.genuine], *weaker]), source)
+        features, *weaker = (map_chunks(self.products, part, rows=1024) for part in (plain, *weaker))
+        self.levels = [CrossValidation(features, trial.sample, trial.folds)]
+        self.levels += [CrossValidation(part, few) for part in weaker]
+        self.nuisance = _tilt_nuisance(features, trial)
+        self.tilts = (False, True) if options.ignore_tilt is None else (options.ignore_tilt,)
+        self.shrinkages = SHRINKAGES if options.shrinkage is None else (options.shrinkage,)
+        tried = len(self.sets) * len(self.tilts) * len(self.shrinkages) * len(self.counts)
+        self.size = math.ceil(tried / CANDIDATES_PER_MEMBER)
 
     def _columns(self, blocks: Sequence[Block], components: int = 0) -> Tensor:
         """Where `blocks`, and then the products of that many `components`, stand among the features."""
-        wanted = torch.tensor([block in blocks for block in self.blocks]).repeat_interleave(self.widths)
-        return torch.cat([wanted.nonzero()[:, 0], len(wanted) + torch.arange(product_count(components))])
+        return torch.cat([self.bank.columns(blocks), self.bank.widths.sum() + torch.arange(product_count(components))])
 
-    def _cross_validated(self, blocks: Sequence[Block]) -> Tensor:
-        """Held-out scores (settings × counts, clips, classes) with `blocks`."""
-        columns = self._columns(blocks, self.counts[-1])
-        sizes, nuisance = [len(self._columns(blocks, count)) for count in self.counts], self.nuisance[:, columns]
-        scores = self.features.new_empty(len(self.features), len(self.settings) * len(sizes) * self.classes)
+    def _sizes(self, blocks: Sequence[Block]) -> list[int]:
+        return [len(self._columns(blocks, count)) for count in self.counts]
 
-        def score(fold: int) -> None:
-            moments, rows = self.others[fold].select(columns), self.folds[fold]
-            pairs = [
-                pair
-                for tilt, shrinkage in self.settings
-                for pair in discriminants(moments, nuisance if tilt else nuisance[:0], shrinkage, sizes)
-            ]
-            weights = scores.new_zeros(self.features.shape[1], len(pairs), self.classes)
-            for index, (part, _) in enumerate(pairs):
-                weights[columns[: len(part)], index] = part.float()
-            scores[rows] = self.features[rows] @ weights.flatten(1) + torch.cat([b for _, b in pairs]).float()
+    def _nuisance(self, ignores_tilt: bool) -> Tensor:
+        return self.nuisance[: None if ignores_tilt else 0]
 
-        on_all_cores(score, range(len(self.folds)))
-        return scores.unflatten(1, (-1, self.classes)).movedim(0, 1)
-
-    def _phase_weight(self, blocks: Sequence[Block]) -> float:
-        return self.phase_weight if any(pooling == "phase" for _, pooling in blocks) else 0.0
+    def _lone(self, blocks: tuple[Block, ...], components: int, shrinkage: float, ignores_tilt: bool) -> PooledRecipe:
+        phase_weight = self.bank.phase_weight if any(pooling == "phase" for _, pooling in blocks) else 0.0
+        return PooledRecipe(blocks, phase_weight, components, (shrinkage,), (ignores_tilt,))
 
     def candidates(self) -> Iterator[Candidate]:
-        """Each choice of windows and poolings, of ignoring tilt, of shrinkage, and of products."""
+        """Each choice of poolings, of ignoring tilt, of shrinkage, and of products, for clips as they were recorded."""
+        settings = [(self._nuisance(tilt), shrinkage) for tilt, shrinkage in product(self.tilts, self.shrinkages)]
         for blocks in self.sets:
-            choices = product(self.settings, self.counts)
-            for ((tilt, shrinkage), count), scores in zip(choices, self._cross_validated(blocks), strict=True):
-                yield Candidate(PooledRecipe(blocks, self._phase_weight(blocks), count, (shrinkage,), (tilt,)), scores)
+            scores = self.levels[0].scores(self._columns(blocks, self.counts[-1]), settings, self._sizes(blocks))
+            for (tilt, shrinkage, count), own in zip(
+                product(self.tilts, self.shrinkages, self.counts), scores, strict=True
+            ):
+                yield Candidate(self._lone(blocks, count, shrinkage, tilt), own)
+
+    def weaker_members(self) -> Iterator[Member]:
+        """The best lone discriminant for each level of added noise."""
+        blocks, tilt = self.sets[0], self.tilts[0]
+        columns, sizes = self._columns(blocks, self.counts[-1]), self._sizes(blocks)
+        for level, trial in enumerate(self.levels[1:], 1):
+            best = trial.tuned(columns, self.shrinkages, sizes, self._nuisance(tilt))
+            recipe = self._lone(blocks, self.counts[sizes.index(best.size)], best.shrinkage, tilt)
+            yield Member(replace(recipe, levels=(level,)), best.scale, best.bias)
 
     def recipe(self, members: Sequence[PooledRecipe]) -> PooledRecipe:
         """One recipe that holds all of `members`, and what their products are made from."""
         components = max(member.components for member in members)
         blocks = {block for member in members for block in member.blocks}.union(self.sets[0] if components else ())
-        ordered = tuple(sorted(blocks))
-        shrinkages = tuple(value for member in members for value in member.shrinkages)
-        tilts = tuple(value for member in members for value in member.ignores_tilt)
-        return PooledRecipe(ordered, self._phase_weight(ordered), components, shrinkages, tilts)
+        return replace(
+            self._lone(tuple(sorted(blocks)), components, 0, False),
+            shrinkages=tuple(member.shrinkages[0] for member in members),
+            ignores_tilt=tuple(member.ignores_tilt[0] for member in members),
+            levels=tuple(member.levels[0] for member in members),
+        )
 
-    def configure(
-        self, classifier: PooledClassifier, members: Sequence[PooledRecipe], weights: Tensor, moments: Moments
-    ) -> None:
+    def configure(self, classifier: PooledClassifier, members: Sequence[Member]) -> Tensor:
         """Tell a `classifier` built from the `recipe` of `members` what each of them sees, and how much it counts.
 
-        It is solved on `moments` of every feature, which set the scale of its scores for good.
+        It is solved on the sample, which sets the scale of its scores for good. Gives its held-out scores of the trial.
         """
-        whole = self.recipe(members)
+        recipes, scales, biases = zip(*members, strict=True)
+        whole = self.recipe(recipes)
         columns = self._columns(whole.blocks, whole.components)
-        seen = torch.stack([torch.isin(columns, self._columns(one.blocks, one.components)) for one in members])
+        seen = torch.stack([torch.isin(columns, self._columns(one.blocks, one.components)) for one in recipes])
+        summed = biases[0].new_zeros(classifier.levels, len(biases[0]))
+        summed.index_add_(0, torch.tensor(whole.levels), torch.stack(biases))
         classifier.products.adopt(self.products, self._columns(whole.blocks))
-        nuisance = self.nuisance if any(whole.ignores_tilt) else self.nuisance[:0]
-        classifier.discriminant.set_members(seen, weights, nuisance[:, columns]).solve(moments.select(columns))
+        nuisance = self._nuisance(any(whole.ignores_tilt))[:, columns]
+        discriminant = classifier.discriminant.set_members(seen, torch.stack(scales), nuisance, summed)
+        scores = self._held_out_scores(discriminant, columns)
+        discriminant.solve(Moments.stacked([level.whole.select(columns) for level in self.levels]))
+        return scores
+
+    def _held_out_scores(self, unsolved: PooledMahalanobis, columns: Tensor) -> Tensor:
+        recorded = self.levels[0]
+        scores = recorded.features.new_empty(len(recorded.features), recorded.classes)
+
+        def score(fold: int) -> None:
+            moments = Moments.stacked([level.others[fold].select(columns) for level in self.levels])
+            rows = recorded.folds == fold
+            scores[rows] = deepcopy(unsolved).solve(moments)(recorded.features[rows][:, columns])
+
+        on_all_cores(score, recorded.folds.unique().tolist())
+        return scores

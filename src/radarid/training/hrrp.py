@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from radarid.config.effect import is_under, refuse_unused
-from radarid.decision.labels import check_classes, positive_class
+from radarid.decision.labels import check_classes, check_labels, positive_class
 from radarid.errors import InputError
 from radarid.hrrp.library import Entries
 from radarid.hrrp.model import FRAME_DEG, Matching, ProfileModel
@@ -66,6 +66,7 @@ class ProfileData(TrackData[Profiles]):
         return self.earlier.grid if self.earlier else shared_grid(self.tracks)
 
     def check_readable(self, test: Sequence[Profiles]) -> None:
+        check_labels(self.classes, test)
         grid = self.grid
         for track in test:
             track.on_grid(grid)

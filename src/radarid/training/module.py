@@ -41,7 +41,9 @@ class StatisticsFit(LightningModule, ABC, Generic[DataT, ModelT]):
         if self.config.recogniser != recogniser:
             raise InputError(f"{type(self).__name__} is for {recogniser}, and not for {self.config.recogniser}")
         hyperparameters = {group: asdict(getattr(self.config, group)) for group in self.groups}
-        del hyperparameters["decision"]["event_s"]  # which only `predict` reads
+        # A key that is unset may be one that this recogniser would refuse, and only events use the span.
+        decision = hyperparameters["decision"].items()
+        hyperparameters["decision"] = {key: value for key, value in decision if value is not None and key != "event_s"}
         self.save_hyperparameters(hyperparameters)
         self.automatic_optimization = False
         # DDP refuses a module with no parameter, and Lightning counts steps only through an optimiser.

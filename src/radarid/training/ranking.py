@@ -46,7 +46,6 @@ class Ranking:
 
     def __init__(self, sample: Sample, trial: Trial) -> None:
         self.sample = sample
-        self.ridge = 0.05 / len(sample.groups.unique())
         self.tilted_labels = trial.labels[len(sample.labels) :]
         self.balance = 1 / self.tilted_labels.bincount(minlength=int(sample.labels.max()) + 1).clamp_min(1).double()
         self.tried = 0
@@ -58,7 +57,7 @@ class Ranking:
         count = len(self.sample.labels)
         offsets = candidate.recipe.score_offsets()
         scores = (candidate.scores + offsets).double()
-        scale, bias, loss = fit_softmax(scores[:count], self.sample.labels, self.ridge)
+        scale, bias, loss = fit_softmax(scores[:count], self.sample.labels, self.sample.ridge)
         under_tilt = float(cross_entropy(scores[count:] * scale + bias, self.tilted_labels, self.balance))
         under_tilt = min(under_tilt, math.log(len(self.balance)))  # cap the loss at chance
         own = replace(candidate, scores=candidate.scores.clone())  # a view would keep its neighbours' scores alive

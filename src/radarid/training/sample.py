@@ -1,7 +1,8 @@
 """The bounded sample of training clips on which settings and thresholds are chosen."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,22 +12,24 @@ from radarid.signal.clips import ClipFormat, fingerprint
 from radarid.signal.dropouts import usable
 from radarid.signal.recording import Recording
 from radarid.training.splits import FOLDS, assign_folds
+from radarid.training.weakening import Decibels, in_noise, target_powers
 
 MAX_NUMBERS = 32_000_000
 
 
 def training_clips(
     recording: Recording, form: ClipFormat, fingerprints: dict[str, str]
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Blocks of clips, and which of them are fit to learn from. The recording is entered in `fingerprints`.
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """Blocks of clips, the target's power at each, and which of them are fit to learn from.
 
     The neighbours of a silent or broken clip are not, since they may hold the ends of that stretch.
+    The recording is entered in `fingerprints`.
     """
     for index, clips in enumerate(form.read(recording)):
         if not index and (mark := fingerprint(clips)):
             fingerprints[mark] = recording.source
         good = torch.nn.functional.pad(usable(clips), (1, 1), value=True)
-        yield clips, good[:-2] & good[1:-1] & good[2:]
+        yield clips, target_powers(clips), good[:-2] & good[1:-1] & good[2:]
 
 
 @dataclass
@@ -34,12 +37,36 @@ class Sample:
     """Clips in the order of their recordings."""
 
     clips: Tensor  # (N, clip_samples)
-    labels: Tensor  # (N,)
+    powers: Tensor  # (N,)
+    labels: Tensor
     groups: Tensor
     folds: Tensor
     by_group: bool  # whether no group was split between folds
     weights: list[float]  # for each class, how many clips of the data one of these stands for
     fingerprints: dict[str, str]  # of the recordings that the clips come from, to their sources
+
+    @property
+    def ridge(self) -> float:
+        """How firmly a calibration's biases are held back. Few recordings say little about them."""
+        return 0.05 / len(self.groups.unique())
+
+    def thinned(self, most: int) -> "Sample":
+        """About `most` of the clips, evenly spaced. A small class keeps all of its own."""
+        counts = self.labels.bincount(minlength=len(self.weights)).tolist()
+        quotas = equal_quotas(counts, most)
+        kept = [
+            (self.labels == label).nonzero()[_evenly(count, quotas[label]), 0] for label, count in enumerate(counts)
+        ]
+        rows = torch.cat(kept)
+        parts: dict[str, Any] = {name: value[rows] for name, value in vars(self).items() if isinstance(value, Tensor)}
+        weights = [
+            weight * count / max(quota, 1) for weight, count, quota in zip(self.weights, counts, quotas, strict=True)
+        ]
+        return replace(self, weights=weights, **parts)
+
+    def in_noise(self, ratio_db: Decibels | None) -> "Sample":
+        """The clips in white noise."""
+        return replace(self, clips=in_noise(self.clips, self.powers, ratio_db))
 
 
 def equal_quotas(counts: Sequence[int], total: int) -> list[int]:
@@ -76,6 +103,7 @@ def draw_sample(
     quotas = share_out(totals, min(most, form.clips_in(MAX_NUMBERS)))
     wanted = [_evenly(total, quota) for total, quota in zip(totals, quotas, strict=True)]
     clips = torch.empty(sum(quotas), form.clip_samples, dtype=form.dtype)
+    powers = torch.empty(sum(quotas), dtype=torch.float64)
     labels, groups = list[int](), list[int]()
     passed = [0] * len(classes)
     numbers: dict[str, int] = {}
@@ -87,11 +115,12 @@ def draw_sample(
         passed[label] += length
         if not ((picks >= start) & (picks < start + length)).any():
             continue
-        for block, good in training_clips(item, form, fingerprints):
+        for block, own_powers, good in training_clips(item, form, fingerprints):
             rows = picks[(picks >= start) & (picks < start + len(block))] - start
             rows = rows[good[rows]]
             start += len(block)
             clips[len(labels) : len(labels) + len(rows)] = block[rows]
+            powers[len(labels) : len(labels) + len(rows)] = own_powers[rows]
             labels += [label] * len(rows)
             groups += [numbers.setdefault(item.group, len(numbers))] * len(rows)
     for label, name in enumerate(classes):
@@ -103,4 +132,7 @@ def draw_sample(
             )
     labelled, grouped = torch.tensor(labels, dtype=torch.long), torch.tensor(groups, dtype=torch.long)
     weights = [total / max(quota, 1) for total, quota in zip(totals, quotas, strict=True)]
-    return Sample(clips[: len(labels)], labelled, grouped, *assign_folds(labelled, grouped), weights, fingerprints)
+    folds, by_group = assign_folds(labelled, grouped)
+    return Sample(
+        clips[: len(labels)], powers[: len(labels)], labelled, grouped, folds, by_group, weights, fingerprints
+    )

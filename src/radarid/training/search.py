@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
+from torch import Tensor
 
 from radarid.config.schema import ModelOptions
 from radarid.doppler.classifiers import PooledClassifier
 from radarid.doppler.conditioning import ROLL_OFF, Conditioning
-from radarid.doppler.model import DopplerModel
+from radarid.doppler.model import DopplerModel, scored_classes
 from radarid.doppler.moments import Moments
+from radarid.doppler.noise_floor import NoiseFloor
 from radarid.doppler.recipes import PooledRecipe, Recipe, SubspaceRecipe
 from radarid.doppler.transform import ComplexLogSpectrum, paper_bins, paper_window
 from radarid.errors import InputError
@@ -19,9 +21,11 @@ from radarid.signal.clips import ClipFormat
 from radarid.signal.clutter import CLUTTER_DEGREE
 from radarid.signal.recording import Recording
 from radarid.training.candidates import Candidate, Trial, fitting_dims, subspace_candidates
-from radarid.training.ensemble import Ensemble
+from radarid.training.dwells import NOISE_DB, SITE_DB, DwellFit
+from radarid.training.ensemble import Ensemble, Member
 from radarid.training.ranking import Ranking, Result
 from radarid.training.sample import Sample, draw_sample
+from radarid.training.weakening import CLIP_LEVELS, in_front_of, in_noise, white_noise
 
 MAX_SCATTER_BYTES = 4 << 30
 # SRA learns each class's own recordings more closely than a pooled covariance does. Where those are few, its narrow
@@ -29,7 +33,14 @@ MAX_SCATTER_BYTES = 4 << 30
 SRA_MARGIN = 0.2
 PAPER_DIMS = (10, 100)  # for the positive class, and for each of the others
 NOISE_CLIPS = 1000
+CLEANEST = 0.02  # the share of training clips that are raised to the noise floor
 CLIPS_AT_ONCE = 2048
+
+
+class Design(NamedTuple):
+    model: DopplerModel
+    sample: Sample  # of the clips that chose it
+    dwell_fit: DwellFit | None
 
 
 def conditioning_for(rates: Sequence[float], form: ClipFormat, options: ModelOptions) -> Conditioning:
@@ -47,7 +58,29 @@ def conditioning_for(rates: Sequence[float], form: ClipFormat, options: ModelOpt
 def no_moments(model: DopplerModel) -> Moments:
     """Empty statistics of the features of `model`, on its device."""
     size = len(model.embed(torch.zeros(model.clip_samples, dtype=model.form.dtype, device=model.device)))
-    return Moments.zeros(len(model.classes), size, model.classifier.pools_covariance, model.device)
+    classifier = model.classifier
+    return Moments.zeros(len(model.scored_classes), size, classifier.pools_covariance, model.device, classifier.levels)
+
+
+def gather_clips(
+    moments: Moments, model: DopplerModel, clips: Tensor, powers: Tensor, labels: Tensor, weights: Sequence[float] = ()
+) -> None:
+    """Add `clips` to `moments`, at each level of strength that `model` keeps. A label of −1 leaves a clip out."""
+    for level, ratio_db in enumerate(CLIP_LEVELS[: model.classifier.levels]):
+        features = model.embed(in_noise(clips, powers, ratio_db))
+        good = (labels >= 0) & features.sum(1).isfinite()
+        moments.update(features[good], labels[good] + level * len(model.scored_classes), weights)
+
+
+def admit_weaker(model: DopplerModel, sample: Sample, dwell_fit: DwellFit | None) -> None:
+    """Make the spectra of weaker copies of a `sample` known to `model`, in each condition that it is fitted for."""
+    few = sample.thinned(NOISE_CLIPS * len(model.classes))
+    levels = [*CLIP_LEVELS[: model.classifier.levels], *(NOISE_DB if dwell_fit else ())]
+    copies = [few.in_noise(ratio_db).clips for ratio_db in levels if ratio_db]
+    if dwell_fit and len(dwell_fit.site.pool):
+        copies.append(in_front_of(few.clips, few.powers, dwell_fit.site.pool.view(-1, model.clip_samples), SITE_DB))
+    for clips in copies:
+        model.novelty.admit_shapes(model.band_spectra(clips), few.labels)
 
 
 class Search:
@@ -65,7 +98,8 @@ class Search:
         options: ModelOptions,
         is_band_set: bool,
     ) -> None:
-        self.classes = classes
+        self.own_classes = classes
+        self.classes = scored_classes(classes)
         self.positive = positive
         self.form = form
         self.options = options
@@ -111,28 +145,43 @@ class Search:
             yield from subspace_candidates(trial, self.conditioning, replace(paper, phase_weight=0.0), not options.dims)
 
     def _model(self, recipe: Recipe) -> DopplerModel:
-        return DopplerModel(self.classes, self.form, self.positive, self.conditioning, recipe)
+        return DopplerModel(self.own_classes, self.form, self.positive, self.conditioning, recipe)
+
+    def _pooled(self, sample: Sample, trial: Trial, ranking: Ranking) -> tuple[Result, DopplerModel]:
+        """The ensemble of the leading pooled candidates, with a discriminant for each weaker level."""
+        noise = white_noise(self.form.clip_samples, self.form.dtype, sample.clips.device)
+        few = sample.thinned(NOISE_CLIPS * len(self.classes))
+        floor = NoiseFloor().fit(self.conditioning(few.clips), self.conditioning(noise[None])[0], CLEANEST)
+        ensemble = Ensemble(trial, lambda x: floor(self.conditioning(x)), self.options, self.paper.phase_weight)
+        leaders = ranking.leaders(ensemble.candidates(), ensemble.size)
+        recipes = [cast(PooledRecipe, result.candidate.recipe) for result in leaders]
+        weights = torch.stack([result.scale for result in leaders]) / len(leaders)  # each member's own calibration
+        scores = torch.stack([result.candidate.scores for result in leaders], -1) @ weights.float()
+        together = ranking.judge(Candidate(ensemble.recipe(recipes), scores))
+        members = [
+            Member(recipe, weight * together.scale, together.bias / len(leaders))
+            for recipe, weight in zip(recipes, weights, strict=True)
+        ]
+        members += ensemble.weaker_members()
+        model = self._model(ensemble.recipe([member.recipe for member in members]))
+        model.noise_floor = floor
+        scores = ensemble.configure(cast(PooledClassifier, model.classifier), members)
+        return ranking.judge(Candidate(model.recipe, scores)), model
 
     def _best(self, sample: Sample, trial: Trial, ranking: Ranking) -> tuple[Result, DopplerModel]:
         """The ensemble of pooled candidates, unless one with SRA does clearly better."""
         [best] = ranking.leaders(self._subspace_candidates(sample, trial), 1)
         if "pooled" in self.classifiers:
-            ensemble = Ensemble(trial, self.conditioning, self.options, self.paper.phase_weight)
-            leaders = ranking.leaders(ensemble.candidates(), ensemble.size)
-            members = [cast(PooledRecipe, result.candidate.recipe) for result in leaders]
-            weights = torch.stack([result.scale for result in leaders]) / len(leaders)  # each member's own calibration
-            scores = torch.stack([result.candidate.scores for result in leaders], -1) @ weights.float()
-            together = ranking.judge(Candidate(ensemble.recipe(members), scores))
-            if "sra" not in self.classifiers or best.loss >= (1 - SRA_MARGIN) * together.loss:
-                model = self._model(together.candidate.recipe)
-                ensemble.configure(cast(PooledClassifier, model.classifier), members, weights, ensemble.whole)
-                return together, model
+            pooled, model = self._pooled(sample, trial, ranking)
+            if "sra" not in self.classifiers or best.loss >= (1 - SRA_MARGIN) * pooled.loss:
+                return pooled, model
         return best, self._model(best.candidate.recipe)
 
     @torch.no_grad()
-    def design(self, recordings: Sequence[Recording]) -> tuple[DopplerModel, Sample]:
-        """A model that waits only for the statistics of all clips, and the sample of `recordings` that chose it."""
-        sample = draw_sample(recordings, self.classes, self.form, self.options.sample_clips)
+    def design(self, recordings: Sequence[Recording], background: Sequence[Recording]) -> Design:
+        """A model that waits only for the statistics of all `recordings`. `background` is the site's own."""
+        scored = [one for one in (*recordings, *background) if one.label in self.classes]
+        sample = draw_sample(scored, self.classes, self.form, self.options.sample_clips)
         labels = sample.labels
         trial = Trial(sample)
         ranking = Ranking(sample, trial)
@@ -144,15 +193,19 @@ class Search:
         shape = min(NOISE_CLIPS, len(labels) + 200), self.form.clip_samples
         noise = torch.randn(shape, dtype=self.form.dtype, generator=torch.Generator().manual_seed(0))
         model.novelty.fit(model.band_spectra(sample.clips), labels, sample.folds, model.band_spectra(noise))
-        return model, sample
+        dwell_fit = DwellFit.new(model, recordings, background) if self.options.method == "search" else None
+        admit_weaker(model, sample, dwell_fit)
+        return Design(model, sample, dwell_fit)
 
     @torch.no_grad()
-    def fit_on_sample(self, recordings: Sequence[Recording]) -> DopplerModel:
+    def fit_on_sample(self, recordings: Sequence[Recording], background: Sequence[Recording] = ()) -> DopplerModel:
         """A fit in this process, on the bounded sample of `recordings` alone: all there is, unless they are large."""
-        model, sample = self.design(recordings)
+        model, sample, dwell_fit = self.design(recordings, background)
         moments = no_moments(model)
-        for clips, labels in zip(sample.clips.split(CLIPS_AT_ONCE), sample.labels.split(CLIPS_AT_ONCE), strict=True):
-            moments.update(model.embed(clips), labels, sample.weights)
+        for rows in torch.arange(len(sample.labels)).split(CLIPS_AT_ONCE):
+            gather_clips(moments, model, sample.clips[rows], sample.powers[rows], sample.labels[rows], sample.weights)
         model.classifier.solve(moments)
+        if dwell_fit:
+            dwell_fit.fit_on(model, recordings)
         model.record.fingerprints = sample.fingerprints
         return model.float()

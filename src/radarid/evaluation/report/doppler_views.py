@@ -52,7 +52,7 @@ def sensitivity(model: DopplerModel, clips: Tensor) -> tuple[Tensor, Tensor]:
     band = ((cycles + 0.5 if model.iq else 2 * cycles.abs()) * bands).long().clamp_max(bands - 1)
     decibels = torch.zeros(len(clips), bands, requires_grad=True)
     with torch.enable_grad():
-        changed = torch.fft.ifft(torch.fft.fft(model.conditioning(clips)) * 10 ** (decibels[:, band] / 20))
+        changed = torch.fft.ifft(torch.fft.fft(model.conditioned(clips)) * 10 ** (decibels[:, band] / 20))
         best = model.classifier(normalise(changed if model.iq else changed.real)).topk(2).values
         [slopes] = torch.autograd.grad((best[:, 0] - best[:, 1]).sum(), decibels)
     share = (torch.arange(bands) + 0.5) / bands
@@ -91,6 +91,8 @@ def choices(model: DopplerModel, summary: Mapping[str, Any]) -> Table:
         ["Conditioning", ", ".join(["gain and offset removed", *(step for step, on in steps.items() if on)])],
         ["Recipe", model.recipe.describe()],
         ["Label", threshold],
+        ["Dwells", f"{model.dwell_clips * model.form.seconds:g} s" if model.dwell else "none"],
+        ["Site's background", f"{60 * model.background_hours:.3g} minutes" if model.background_hours else "none"],
     ]
     return Table("What was chosen", ["Setting", "Value"], settings)
 

@@ -1,0 +1,230 @@
+"""Fit the dwell model: each class in several conditions, against each other and against every background."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from radarid.backend.chunks import on_all_cores
+from radarid.decision.novelty import Novelty
+from radarid.decision.presence import Claim, Gaussians, Presence
+from radarid.doppler.dwell import DwellModel, DwellRecipe
+from radarid.doppler.model import DopplerModel
+from radarid.doppler.moments import Moments
+from radarid.doppler.pooled import pooled_covariance
+from radarid.errors import InputError
+from radarid.signal.clips import ClipFormat
+from radarid.signal.recording import Recording
+from radarid.training.cross_validation import CrossValidation
+from radarid.training.rivals import (
+    POOL_NUMBERS,
+    at_unit_power,
+    clusters_of,
+    dwell_powers,
+    dwells_of,
+    embedded,
+    floor_patterns,
+    rival_moments,
+    simulated_rivals,
+    site_backgrounds,
+)
+from radarid.training.sample import Sample, draw_sample
+from radarid.training.splits import FOLDS
+from radarid.training.weakening import high_passed, in_front_of, in_noise
+
+# The conditions, in order, with the target's power over what is added.
+NOISE_DB = (None, (5.0, 20.0), (-3.0, 5.0), (-9.0, -3.0))
+BACKGROUND_DB, SITE_DB, COMPANY_DB = (-5.0, 12.0), (-7.0, 10.0), (-6.0, 6.0)
+IN_BACKGROUND, FILTERED, AT_SITE, IN_COMPANY, CONDITIONS = range(len(NOISE_DB), len(NOISE_DB) + 5)
+TOLD_APART = FILTERED + 1  # the leading conditions, in which classes are told from each other
+
+RECORDED_SPREADS, RIVAL_SPREADS, COMPANY_SPREADS = 1.5, 2.0, 3.0  # see `Claim`
+# A covariance counts that of the backgrounds as this many dwells, so that having few of its own does no harm.
+TARGET_PRIOR_DWELLS, RIVAL_PRIOR_DWELLS = 100, 30
+SHORTEST_SHARE, FEWEST_SAMPLES, FEWEST_DWELLS = 0.25, 256, 4
+SAMPLE_NUMBERS, SAMPLE_DWELLS = 3_000_000, 100  # on which settings are chosen: the more of the two
+CLEANEST = 0.2  # the share of training dwells that are raised to the noise floor, so that its level is no cue
+DWELLS_PER_EXAMPLE = 2.0  # they overlap by half
+SHRINKAGES = (0.03, 0.3, 3.0)
+
+
+def _dwell_clips(model: DopplerModel, recordings: Sequence[Recording]) -> int:
+    """The longest dwell that the recordings of each class hold enough of, or 0. The model's usual one is the most."""
+    counts = [[model.form.count(one) for one in recordings if one.label == name] for name in model.classes]
+    shortest = max(SHORTEST_SHARE * model.dwell_clips, FEWEST_SAMPLES / model.clip_samples)
+    for clips in range(model.dwell_clips, math.ceil(shortest) - 1, -1):
+        whole = [sum(count // clips for count in own) for own in counts]
+        if all(n >= FEWEST_DWELLS and 2 * n * clips >= sum(own) for n, own in zip(whole, counts, strict=True)):
+            return clips
+    return 0
+
+
+def _dwell_sample(model: DopplerModel, recordings: Sequence[Recording], clips: int) -> Sample:
+    form = model.form.times(clips)
+    long_enough = [one for one in recordings if one.label in model.classes and model.form.count(one) >= clips]
+    most = max(SAMPLE_DWELLS, min(8 * SAMPLE_DWELLS, form.clips_in(SAMPLE_NUMBERS)))
+    return draw_sample(long_enough, model.classes, form, most, least=0)
+
+
+class DwellFit:
+    """What a pass over the training dwells needs beside the model. It is made once, and sent to every process."""
+
+    def __init__(self, dwell: DwellModel, form: ClipFormat, sample: Sample, background: Sequence[Recording]) -> None:
+        self.clip_samples = form.clip_samples
+        self.classes = len(sample.weights)
+        self.positive = dwell.positive
+        self.rivals, self.simulated_pool = simulated_rivals(dwell, form)
+        self.site = site_backgrounds(dwell, form, background)
+        if background and len(self.site.features) < 2 * FOLDS:
+            raise InputError(
+                f"{background[0].source}: the background has {len(self.site.features)} dwells of "
+                f"{form.seconds * dwell.recipe.clips:g} s with a signal throughout, and needs {2 * FOLDS}"
+            )
+        positives = sample.clips[sample.labels == dwell.positive]
+        self.companions = at_unit_power(positives[:: 1 + positives.numel() // POOL_NUMBERS], form.clip_samples)
+
+    @classmethod
+    def new(
+        cls, model: DopplerModel, recordings: Sequence[Recording], background: Sequence[Recording]
+    ) -> "DwellFit | None":
+        """Give `model` a dwell model that waits only for its statistics, if `recordings` are long enough for one."""
+        clips = _dwell_clips(model, recordings)
+        sample = _dwell_sample(model, recordings, clips) if clips else None
+        if sample is None or sample.labels.bincount(minlength=len(model.classes)).min() < FEWEST_DWELLS // 2:
+            return None
+        dwell = DwellModel(DwellRecipe(clips, SHRINKAGES), model.conditioning, model.classes.index(model.positive))
+        pattern = floor_patterns(model.conditioning, clips, sample.clips.shape[1], model.form.dtype)[0]
+        dwell.noise_floor.fit(model.conditioning.of_dwells(sample.clips, clips), pattern, CLEANEST)
+        fit = cls(dwell, model.form, sample, background)
+        model.dwell = fit._tuned(dwell, sample)
+        return fit
+
+    @classmethod
+    def resumed(
+        cls, model: DopplerModel, recordings: Sequence[Recording], background: Sequence[Recording]
+    ) -> "DwellFit | None":
+        """For adding `recordings` and `background` to a fitted `model`, if that has a dwell model."""
+        if model.dwell is None:
+            return None
+        return cls(model.dwell, model.form, _dwell_sample(model, recordings, model.dwell_clips), background)
+
+    def _conditions(self, dwells: Tensor, labels: Tensor) -> Iterator[tuple[int, Tensor, Tensor]]:
+        """Each condition that there are means for, with `dwells` in it and their `labels`."""
+        powers = dwell_powers(dwells, self.clip_samples)
+        for condition, ratio_db in enumerate(NOISE_DB):
+            yield condition, in_noise(dwells, powers, ratio_db), labels
+        yield IN_BACKGROUND, in_front_of(dwells, powers, self.simulated_pool, BACKGROUND_DB), labels
+        yield FILTERED, high_passed(dwells), labels
+        if len(self.site.pool):
+            yield AT_SITE, in_front_of(dwells, powers, self.site.pool, SITE_DB), labels
+        if len(self.companions) and (rows := labels != self.positive).any():
+            yield IN_COMPANY, in_front_of(dwells[rows], powers[rows], self.companions, COMPANY_DB), labels[rows]
+
+    def _tuned(self, dwell: DwellModel, sample: Sample) -> DwellModel:
+        """`dwell`, with a shrinkage and a calibration for each condition in which classes are told apart."""
+        conditions = islice(self._conditions(sample.clips, sample.labels), TOLD_APART)
+        trials = [CrossValidation(embedded(dwell, dwells), sample) for _, dwells, _ in conditions]
+        _, shrinkages, sizes, scales, biases = zip(*(one.tuned(shrinkages=SHRINKAGES) for one in trials), strict=True)
+        tuned = DwellModel(replace(dwell.recipe, shrinkages=shrinkages), dwell.conditioning, dwell.positive)
+        tuned.noise_floor = dwell.noise_floor
+        seen = torch.ones(len(trials), sizes[0], dtype=torch.bool)
+        tuned.discriminant.set_members(seen, torch.stack(scales), torch.empty(0, sizes[0]), torch.stack(biases))
+        tuned.discriminant.solve(Moments.stacked([one.whole for one in trials]))
+        return tuned
+
+    def no_moments(self, device: torch.device) -> Moments:
+        """Empty statistics of each class in each condition."""
+        return Moments.zeros(self.classes, self.rivals.means.shape[1], True, device, CONDITIONS)
+
+    def gather(self, moments: Moments, dwell: DwellModel, dwells: Tensor, labels: Tensor) -> None:
+        """Add `dwells` (batch, samples) with `labels` (batch,) to `moments`, in each condition."""
+        for condition, changed, own_labels in self._conditions(dwells, labels) if len(dwells) else ():
+            features = embedded(dwell, changed)
+            good = features.sum(1).isfinite()
+            moments.update(features[good], own_labels[good] + condition * self.classes)
+
+    def _presence(self, targets: Moments, site_rivals: Moments | None) -> Presence:
+        """Each class, against the simulated backgrounds and those of the site."""
+        backgrounds = Moments.stacked([self.rivals, site_rivals]) if site_rivals else self.rivals
+        rivals = self._gaussians(backgrounds, RIVAL_PRIOR_DWELLS)
+        conditions = zip(self._gaussians(targets), targets.levels()[:IN_COMPANY], strict=False)
+        claims = [
+            Claim(
+                own,
+                rivals,
+                RIVAL_SPREADS if condition else RECORDED_SPREADS,
+                level.counts / DWELLS_PER_EXAMPLE,
+                not condition,
+            )
+            for condition, (own, level) in enumerate(conditions)
+            if level.counts.any() and condition != FILTERED  # what is left of a slow target may be mere noise
+        ]
+        return Presence().solve(claims)
+
+    def _gaussians(self, moments: Moments, prior_dwells: int = TARGET_PRIOR_DWELLS) -> list[Gaussians]:
+        """Each level of `moments`, with its covariance drawn towards that of the simulated backgrounds."""
+        prior = prior_dwells * pooled_covariance(self.rivals)
+        return [
+            Gaussians(one.means, (one.scatter[0] + prior) / (one.counts.sum() + prior_dwells))
+            for one in moments.levels()
+        ]
+
+    def _company(self, targets: Moments) -> Presence:
+        """Each class with the positive one, against either of the two alone."""
+        *alone, together = self._gaussians(targets)
+        if not (counts := targets.levels()[IN_COMPANY].counts).any():
+            return Presence()
+        alone = alone[:TOLD_APART]
+        rivals = alone + [own._replace(means=own.means[self.positive, None]) for own in alone]
+        return Presence().solve([Claim(together, rivals, COMPANY_SPREADS, counts / DWELLS_PER_EXAMPLE)])
+
+    def _held_out_margins(self, targets: Moments, site: Tensor, clusters: Tensor) -> Tensor:
+        """The positive class's presence (dwells,) in the `site`'s features, each from a fit without its stretch."""
+        folds = torch.arange(len(site)) * FOLDS // len(site)
+
+        def margins(fold: int) -> Tensor:
+            rivals = rival_moments(site[folds != fold], clusters[folds != fold])
+            return self._presence(targets, rivals)(site[folds == fold])[:, self.positive]
+
+        return torch.cat(on_all_cores(margins, range(FOLDS)))
+
+    def fit_on(self, model: DopplerModel, recordings: Sequence[Recording]) -> None:
+        """Gather and solve in this process."""
+        assert model.dwell
+        moments = self.no_moments(model.device)
+        for recording in recordings:
+            for dwells in dwells_of(recording, model.form, model.dwell_clips):
+                self.gather(
+                    moments, model.dwell, dwells, torch.full((len(dwells),), model.classes.index(recording.label))
+                )
+        self.solve(model, moments, self.site.features)
+
+    def solve(self, model: DopplerModel, targets: Moments, site: Tensor) -> None:
+        """Complete `model`'s dwell model from the `targets`' moments and the `site`'s features, both on the CPU."""
+        assert model.dwell
+        if not (counts := targets.counts[: self.classes]).all():
+            name = model.classes[int(counts.argmin())]
+            raise InputError(
+                f"class {name!r} has no dwell of {model.dwell_clips * model.form.seconds:g} s with a signal"
+            )
+        device = model.device
+        self._solve(model.dwell.cpu(), targets, site)
+        model.dwell.to(device)
+
+    def _solve(self, dwell: DwellModel, targets: Moments, site: Tensor) -> None:
+        told_apart = Moments.stacked(targets.levels()[:TOLD_APART])
+        told_apart.levels()[IN_BACKGROUND].add(targets.levels()[AT_SITE])
+        dwell.discriminant.solve(told_apart)
+        dwell.company = self._company(targets)
+        dwell.site, dwell.background_margins = Novelty(), torch.empty(0)
+        if not len(site):
+            dwell.presence = self._presence(targets, None)
+            return
+        clusters = clusters_of(site)
+        dwell.presence = self._presence(targets, rival_moments(site, clusters))
+        dwell.background_margins = self._held_out_margins(targets, site, clusters)
+        spectra, places = dwell.band_spectra(site), torch.arange(len(site))
+        dwell.site.fit(spectra, 0 * places, places * FOLDS // len(site), spectra)
