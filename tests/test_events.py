@@ -54,15 +54,17 @@ def test_a_class_in_company_overlaps_the_one_that_leads():
 
 def test_the_threshold_extrapolates_an_exponential_tail():
     rng = np.random.default_rng(0)
-    levels = [alarm_threshold(alarm_peaks(rng.exponential(2, 4000), 1, 2), 0.5) for _ in range(100)]
-    assert np.mean(levels) == pytest.approx(2 * np.log(4000 / 0.5), rel=0.03)
+    levels = [alarm_threshold(alarm_peaks(rng.exponential(0.4, 4000), 1, 0.5), 0.5) for _ in range(100)]
+    assert np.mean(levels) == pytest.approx(0.4 * np.log(4000 / 0.5), rel=0.03)
+    heavier = alarm_threshold(alarm_peaks(rng.exponential(2, 4000), 1, 0.5), 0.5)
+    assert heavier > 2 * np.log(4000 / 20) + 0.7 * np.log(40)
 
 
 def test_a_rate_that_the_background_shows_is_read_off_its_peaks():
-    peaks = alarm_peaks(np.random.default_rng(0).standard_normal(4000), 1, 2)
-    assert (peaks > alarm_threshold(peaks, 100)).sum() == 100
+    peaks = alarm_peaks(np.random.default_rng(0).standard_normal(4000), 1, 0.5)
+    assert (peaks > alarm_threshold(peaks, 50)).sum() == 50
     with pytest.raises(InputError, match="too short"):
-        alarm_threshold(alarm_peaks(np.arange(50.0), 60, 2), 1)
+        alarm_threshold(alarm_peaks(np.arange(50.0), 60, 0.5), 1)
 
 
 def test_a_short_background_says_what_it_can_support():

@@ -7,8 +7,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from radarid.errors import InputError
 
-TAIL_PEAKS = 40  # the highest ones, to which the tail is fitted
-LEAST_PEAKS = 4
+TAIL_PEAKS = 20  # the highest ones, to which the tail is fitted
+# Margins are in standard deviations, so a tail's scale is roughly known. It counts as this many peaks beside those.
+USUAL_SCALE, USUAL_SCALE_PEAKS = 0.4, 40
+APART_S = 10.0  # peaks that are closer come from one spell of background, and count once
 LEAST_BACKGROUND_S = 30.0
 USUAL_PER_HOUR = 1.0
 UNASKED_ALARMS = 0.5  # in the whole background: the fewest that a threshold aims for by default
@@ -16,13 +18,14 @@ SHOWN_BY_NONE = 3.0  # no alarm in a time T shows, at 95%, that there are fewer 
 TOO_SHORT = "the background is too short to set a rate of false alarms at this decision.event_s. Give more of it"
 
 
-def alarm_peaks(margins: np.ndarray, span: int, gap: int) -> np.ndarray:
+def alarm_peaks(margins: np.ndarray, span: int, step_s: float) -> np.ndarray:
     """The heights, in falling order, of the alarms that `margins` (steps,) could raise.
 
-    Margins are averaged over `span` steps, and crossings within `gap` steps of each other are one alarm.
+    Margins are `step_s` seconds apart, and are averaged over `span` of them.
     """
     if len(margins) < span:
         return margins[:0]
+    gap = max(span, round(APART_S / step_s))
     means = sliding_window_view(margins, span).mean(1)
     around = sliding_window_view(np.pad(means, gap, constant_values=-np.inf), 2 * gap + 1).max(1)
     return -np.sort(-means[means == around])
@@ -33,13 +36,14 @@ def alarm_threshold(peaks: np.ndarray, alarms: float) -> float:
 
     The highest peak alone is a matter of luck. So an exponential tail is fitted to the highest few.
     """
-    if len(peaks) <= LEAST_PEAKS:
+    if not len(peaks):
         raise InputError(TOO_SHORT)
-    count = min(max(LEAST_PEAKS, min(TAIL_PEAKS, len(peaks) // 4)), len(peaks) - 1)
+    count = max(1, min(TAIL_PEAKS, len(peaks) // 2))
     if alarms >= count:
-        return float(peaks[min(int(alarms), len(peaks) - 1)])
-    scale = float(peaks[:count].mean() - peaks[count])
-    return float(peaks[count]) + scale * math.log(count / alarms)
+        return float(peaks[int(alarms)]) if alarms < len(peaks) else -math.inf
+    base = float(peaks[min(count, len(peaks) - 1)])
+    scale = (float((peaks[:count] - base).sum()) + USUAL_SCALE * USUAL_SCALE_PEAKS) / (count + USUAL_SCALE_PEAKS)
+    return base + scale * math.log(count / alarms)
 
 
 def usual_rate(hours: float) -> float:

@@ -13,7 +13,7 @@ from torch import Tensor
 from radarid.backend.fitted import Fitted
 from radarid.decision.evidence import SURE
 
-SHRINKAGE = 0.03  # added to the diagonal of the correlation matrix
+SHRINKAGE = 0.1  # added to the diagonal of the correlation matrix
 LEAST_VARIANCE = 1e-5
 OWN_SPREADS = 3.0  # a class as it was recorded keeps this many of its own standard deviations, if the rival allows
 LEAST_OWN_SPREADS = 1.3  # a class that would keep fewer looks like the rival, and can't be asked to beat it

@@ -34,7 +34,7 @@ class EventRule:
         if not (model.dwell and model.alarms_per_hour):
             return cls(clip_span, span, 0.0)
         margins = model.dwell.background_margins.numpy(force=True)
-        peaks = alarm_peaks(margins, max(1, (span - model.dwell_clips) // hop), span // hop)
+        peaks = alarm_peaks(margins, max(1, (span - model.dwell_clips) // hop), hop * model.form.seconds)
         threshold = alarm_threshold(peaks, model.alarms_per_hour * model.background_hours)
         threshold = max(0.0, threshold)  # what is like empty sky never gives an event
         return cls(clip_span, span, threshold, int((peaks > threshold).sum()))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from radarid.backend.chunks import on_all_cores
+from radarid.backend.tensors import interleaved
 from radarid.decision.novelty import Novelty
 from radarid.decision.presence import Claim, Gaussians, Presence
 from radarid.doppler.dwell import DwellModel, DwellRecipe
@@ -43,7 +44,7 @@ TOLD_APART = FILTERED + 1  # the leading conditions, in which classes are told f
 
 RECORDED_SPREADS, RIVAL_SPREADS, COMPANY_SPREADS = 1.5, 2.0, 3.0  # see `Claim`
 # A covariance counts that of the backgrounds as this many dwells, so that having few of its own does no harm.
-TARGET_PRIOR_DWELLS, RIVAL_PRIOR_DWELLS = 100, 30
+TARGET_PRIOR_DWELLS, RIVAL_PRIOR_DWELLS = 100, 50
 SHORTEST_SHARE, FEWEST_SAMPLES, FEWEST_DWELLS = 0.25, 256, 4
 SAMPLE_NUMBERS, SAMPLE_DWELLS = 3_000_000, 100  # on which settings are chosen: the more of the two
 CLEANEST = 0.2  # the share of training dwells that are raised to the noise floor, so that its level is no cue
@@ -67,6 +68,15 @@ def _dwell_sample(model: DopplerModel, recordings: Sequence[Recording], clips: i
     long_enough = [one for one in recordings if one.label in model.classes and model.form.count(one) >= clips]
     most = max(SAMPLE_DWELLS, min(8 * SAMPLE_DWELLS, form.clips_in(SAMPLE_NUMBERS)))
     return draw_sample(long_enough, model.classes, form, most, least=0)
+
+
+def _choose_pattern(dwell: DwellModel, form: ClipFormat) -> None:
+    """Raise clean dwells with the noise that moves their margins least. Its quirks would be in every one of them."""
+    patterns = floor_patterns(
+        dwell.conditioning, dwell.recipe.clips, dwell.recipe.clips * form.clip_samples, form.dtype
+    )
+    margins = dwell.recipe.features(patterns) @ dwell.presence.weights.flatten(1).float()
+    dwell.noise_floor.pattern = interleaved(patterns[(margins - margins.mean(0)).square().sum(1).argmin()]).clone()
 
 
 class DwellFit:
@@ -211,7 +221,10 @@ class DwellFit:
                 f"class {name!r} has no dwell of {model.dwell_clips * model.form.seconds:g} s with a signal"
             )
         device = model.device
+        is_new = not model.dwell.presence.weights.numel()
         self._solve(model.dwell.cpu(), targets, site)
+        if is_new:
+            _choose_pattern(model.dwell, model.form)
         model.dwell.to(device)
 
     def _solve(self, dwell: DwellModel, targets: Moments, site: Tensor) -> None:

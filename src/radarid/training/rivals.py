@@ -22,8 +22,9 @@ from radarid.training.weakening import clip_powers, one_for_each
 
 KIND_NUMBERS = 1_500_000  # that are simulated of each kind, within these counts of dwells:
 FEWEST_DWELLS, MOST_DWELLS = 64, 384
-MIXTURES_PER_KIND = 0.75
-MOST_CLUSTERS, CLUSTER_DWELLS = 8, 60
+MIXTURES_PER_KIND = 1.5
+MOST_CLUSTERS, CLUSTER_DWELLS = 16, 100
+KEPT_FORMATS = 8
 PATTERNS = 64
 POOL_NUMBERS = 1 << 22  # in the dwells that are kept to mix into targets
 
@@ -98,7 +99,7 @@ def simulated_rivals(dwell: DwellModel, form: ClipFormat) -> tuple[Moments, Tens
     labels = torch.cat([torch.arange(len(KINDS)).repeat_interleave(count), len(KINDS) + clusters_of(mixed)])
     pooled = min(len(kinds), long_form.clips_in(POOL_NUMBERS)) // 2 + 1
     pool = torch.cat([kinds[:: max(1, len(kinds) // pooled)], _mixtures(kinds, pooled, rng)])
-    if len(_simulated) >= MOST_CLUSTERS:
+    if len(_simulated) >= KEPT_FORMATS:
         del _simulated[next(iter(_simulated))]
     moments = rival_moments(torch.cat([embedded(dwell, kinds), mixed]), labels)
     return _simulated.setdefault(key, (moments, at_unit_power(pool, form.clip_samples)))
