@@ -1,5 +1,10 @@
 """Fixtures import what they need themselves, so that the GPU tests run where only torch is installed."""
 
+import os
+
+# Tests run side by side, and threads that spin while they wait would starve each other. Torch reads this as it loads.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 import pytest
 import torch
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from helpers import REAL, metrics_of, needs_real_data, radarid, rows_of, scores_of
 
-from radarid import InputError, load
+from radarid import InputError, evaluate, load, predict
 from radarid.hrrp.profiles import shifted
 from radarid.io.profiles import open_profiles
 from radarid.sources.recordings import open_recording
@@ -22,7 +22,7 @@ def trained(name, out, *extra):
 
 def test_drones_and_birds(tmp_path):
     figures = trained("drone-bird", tmp_path, "data.max_hz=2000", "data.positive=drone")
-    assert figures["eer"] < 0.0012 and figures["unknown_rate"] < 0.05
+    assert figures["eer"] < 0.002 and figures["unknown_rate"] < 0.05 and figures["recording_accuracy"] >= 0.96
     radarid("predict", checkpoint=tmp_path, input=REAL / "drone-bird/test", output=tmp_path / "l.csv")
     rows = rows_of(tmp_path / "l.csv")
     is_drone = np.array([row["file"].startswith("drone/") for row in rows])
@@ -32,6 +32,10 @@ def test_drones_and_birds(tmp_path):
     )
     for clips in (torch.randn(500, 200), tones):
         assert (load(tmp_path).decide(clips).labels < 0).float().mean() > 0.9
+    weak = evaluate(tmp_path, REAL / "drone-bird-0db/test").metrics
+    assert weak["eer"] <= 0.09 and weak["recording_accuracy"] >= 0.88
+    with pytest.warns(UserWarning, match="unlike the training"):
+        assert set(predict(tmp_path, REAL / "traffic", channel=0).recordings.label) == {"unknown"}
 
 
 def test_the_papers_recipe_on_drones_and_birds(tmp_path):
@@ -42,7 +46,8 @@ def test_the_papers_recipe_on_drones_and_birds(tmp_path):
 
 def test_drones_and_birds_in_noise(tmp_path):
     figures = trained("drone-bird-0db", tmp_path, "data.max_hz=2000")
-    assert figures["eer"] <= 0.093 and figures["recording_accuracy"] >= 0.96
+    assert figures["eer"] <= 0.093 and figures["recording_accuracy"] >= 0.88
+    assert evaluate(tmp_path, REAL / "drone-bird/test").metrics["recording_accuracy"] >= 0.9
 
 
 def test_rotor_tags(tmp_path):

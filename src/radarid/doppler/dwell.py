@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from radarid.backend.chunks import is_plain_cpu
 from radarid.backend.fitted import Fitted
 from radarid.backend.tensors import from_interleaved, interleaved
 from radarid.decision.evidence import SURE
@@ -68,12 +69,18 @@ class DwellCutter:
 
 
 def without_gaps(clips: Tensor, has_signal: Tensor) -> Tensor:
-    """Dwells (batch, samples) from `clips` (batch, clips, clip_samples). Those with no signal get the others' mean."""
+    """Dwells (batch, samples) from `clips` (batch, clips, clip_samples), of which some may have no signal.
+
+    Silence would look like one great wingbeat. So such a clip is filled from the dwell's mirror image in time.
+    """
+    if is_plain_cpu(clips) and has_signal.all():
+        return clips.flatten(1)
     numbers = interleaved(clips).unflatten(-1, (-1, 1 + clips.is_complex()))
     keep = has_signal[..., None, None]
-    kept = torch.where(keep, numbers, 0)
-    mean = kept.mean(2, True).sum(1, True) / keep.sum(1, True).clamp_min(1)
-    return from_interleaved(torch.where(keep, kept, mean).flatten(1), clips)
+    offset = torch.where(keep, numbers, 0).mean(2, True).sum(1, True) / keep.sum(1, True).clamp_min(1)
+    kept = torch.where(keep, numbers - offset, 0)
+    conjugate = 1 - 2 * torch.arange(numbers.shape[-1], device=numbers.device)  # which keeps the Doppler's sign
+    return from_interleaved(torch.where(keep, kept, kept.flip(1, 2) * conjugate).flatten(1), clips)
 
 
 def _leader_is_absent(evidence: Tensor, presence: Tensor) -> Tensor:
