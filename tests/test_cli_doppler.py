@@ -194,12 +194,15 @@ def test_two_processes_give_the_model_of_one(tmp_path):
     data = write_site(tmp_path / "data", 3)
     write_wav(data / "drone" / "0-long.wav", hum("drone", 9, 540))  # so that one process has more batches
     keys = [*QUICK, "model.sample_clips=500", f"data.path={data}"]
+    keys.append(f"data.background={write_wav(tmp_path / 'sky.wav', hum(50, 0, 40))}")
     radarid("train", *keys, out=tmp_path / "one")
     keys += [f"out={tmp_path / 'two'}", "trainer.accelerator=cpu", "trainer.devices=2"]
     subprocess.run([COMMAND[0], ROOT / "train.py", *keys], check=True, timeout=200)
     one, two = load(tmp_path / "one"), load(tmp_path / "two")
     clips = torch.tensor(hum(600, 0)).view(-1, 200)
     torch.testing.assert_close(two(clips), one(clips), rtol=1e-3, atol=1e-3)
+    dwell = clips[:20].float().view(1, -1)
+    torch.testing.assert_close(two.dwell(dwell), one.dwell(dwell), rtol=1e-2, atol=1e-2)
     assert metrics_of(tmp_path / "two")["selection"]["clips"] == {"bird": 90, "drone": 10_890}
 
 

@@ -9,7 +9,7 @@ import torch
 
 import radarid
 from radarid.backend.kernels import can_fuse
-from radarid.doppler import SRA, ComplexLogSpectrum, simulate
+from radarid.doppler import SRA, ComplexLogSpectrum, Stream, simulate
 from radarid.doppler.bank import POOLINGS, BankConstants, bank, blocks_for, window_ladder
 from radarid.doppler.spectrogram import normalise
 from radarid.hrrp import SubspaceMatcher, scattered_field
@@ -110,6 +110,16 @@ def test_the_default_model_matches_the_cpu_through_the_pinned_pipeline(either_pa
     for ours, theirs in zip(on_gpu, on_cpu, strict=True):
         np.testing.assert_allclose(ours.scores, theirs.scores, atol=1e-2)
         np.testing.assert_array_equal(ours.labels, theirs.labels)
+
+
+def test_dwells_and_events_match_the_cpu(either_path):
+    model, found = radarid.load(DEMOS / "drone-bird.ckpt"), []
+    signal = torch.cat([simulate("drone", 0), torch.randn(24_000, dtype=COMPLEX), simulate("bird", 0)])
+    for device in ("cpu", "cuda"):
+        events = Stream(model.to(device)).push(signal, last=True).events
+        found.append((events, model.decide_dwells(signal[:64_000].view(4, -1).to(device)).probabilities.cpu()))
+    assert found[0][0] and found[1][0] == found[0][0]
+    torch.testing.assert_close(found[1][1], found[0][1], atol=1e-2, rtol=0)
 
 
 @pytest.mark.parametrize(

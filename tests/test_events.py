@@ -6,7 +6,6 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from radarid import InputError
 from radarid.decision.events import Cues, EventFinder
 from radarid.decision.false_alarms import alarm_peaks, alarm_threshold, support, usual_rate
 from radarid.decision.presence import Claim, Gaussians, Presence
@@ -63,8 +62,7 @@ def test_the_threshold_extrapolates_an_exponential_tail():
 def test_a_rate_that_the_background_shows_is_read_off_its_peaks():
     peaks = alarm_peaks(np.random.default_rng(0).standard_normal(4000), 1, 0.5)
     assert (peaks > alarm_threshold(peaks, 50)).sum() == 50
-    with pytest.raises(InputError, match="too short"):
-        alarm_threshold(alarm_peaks(np.arange(50.0), 60, 0.5), 1)
+    assert np.isfinite(alarm_threshold(alarm_peaks(np.arange(60.0), 7000, 0.5), 0.1))
 
 
 def test_a_short_background_says_what_it_can_support():

@@ -5,7 +5,7 @@ import json
 import pickle
 import sys
 import warnings
-from copy import copy
+from copy import copy, deepcopy
 from itertools import islice
 
 import numpy as np
@@ -201,6 +201,18 @@ def test_the_statistics_of_dwells_add_up(model, at_site):
         assert (one - old).abs().max() > 0.02
     longer = radarid.fit(checkpoint=at_site, background=sky(2, 50), sample_rate=RATE)
     assert 3600 * longer.background_hours == pytest.approx(150, abs=1.5)
+
+
+def test_a_rate_of_false_alarms_goes_with_the_background_that_set_it(at_site, caplog):
+    earlier = copy(at_site).operate(DecisionOptions(false_alarms_per_hour=3))
+    afresh = radarid.fit(*targets(range(30, 34)), checkpoint=earlier, afresh=True, sample_rate=RATE)
+    assert afresh.false_alarms_per_hour is None and "rate of false alarms is dropped" in caplog.text
+
+
+def test_deciding_on_dwells_leaves_no_tensor_on_the_cpu(at_site):
+    for model in (deepcopy(at_site), radarid.load(ROOT / "checkpoints" / "drone-bird.ckpt")):
+        dwells = torch.empty(3, 20 * model.clip_samples, dtype=model.form.dtype, device="meta")
+        assert all(part.is_meta for part in model.to("meta").decide_dwell_batch(dwells))
 
 
 def test_evaluate_reports_alarms_and_what_unfamiliar_classes_were_called(at_site):

@@ -5,8 +5,6 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from radarid.errors import InputError
-
 TAIL_PEAKS = 20  # the highest ones, to which the tail is fitted
 # Margins are in standard deviations, so a tail's scale is roughly known. It counts as this many peaks beside those.
 USUAL_SCALE, USUAL_SCALE_PEAKS = 0.4, 40
@@ -15,7 +13,6 @@ LEAST_BACKGROUND_S = 30.0
 USUAL_PER_HOUR = 1.0
 UNASKED_ALARMS = 0.5  # in the whole background: the fewest that a threshold aims for by default
 SHOWN_BY_NONE = 3.0  # no alarm in a time T shows, at 95%, that there are fewer than this many for each T
-TOO_SHORT = "the background is too short to set a rate of false alarms at this decision.event_s. Give more of it"
 
 
 def alarm_peaks(margins: np.ndarray, span: int, step_s: float) -> np.ndarray:
@@ -23,8 +20,7 @@ def alarm_peaks(margins: np.ndarray, span: int, step_s: float) -> np.ndarray:
 
     Margins are `step_s` seconds apart, and are averaged over `span` of them.
     """
-    if len(margins) < span:
-        return margins[:0]
+    span = min(span, len(margins) // 2)  # a shorter one errs on the strict side
     gap = max(span, round(APART_S / step_s))
     means = sliding_window_view(margins, span).mean(1)
     around = sliding_window_view(np.pad(means, gap, constant_values=-np.inf), 2 * gap + 1).max(1)
@@ -36,8 +32,6 @@ def alarm_threshold(peaks: np.ndarray, alarms: float) -> float:
 
     The highest peak alone is a matter of luck. So an exponential tail is fitted to the highest few.
     """
-    if not len(peaks):
-        raise InputError(TOO_SHORT)
     count = max(1, min(TAIL_PEAKS, len(peaks) // 2))
     if alarms >= count:
         return float(peaks[int(alarms)]) if alarms < len(peaks) else -math.inf

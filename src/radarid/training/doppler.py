@@ -274,6 +274,9 @@ class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
         if self.dwell_fit:
             statistics[SITE] = torch.cat([earlier.get(SITE, torch.empty(0)), self.dwell_fit.site.features])
             self.dwell_fit.solve(self.model, self.moments[DWELL].cpu(), statistics[SITE])
+        if self.model.false_alarms_per_hour and not self.model.alarms_per_hour:
+            log.warning("The rate of false alarms is dropped, with the background that set it. Give data.background")
+            self.model.false_alarms_per_hour = None
         size_mb = sum(tensor.nbytes for tensor in statistics.values()) / 2**20
         record.statistics = statistics if size_mb <= self.config.fit.statistics_mb else None
         record.fingerprints |= self.fingerprints

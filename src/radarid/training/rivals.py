@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, product
 from typing import NamedTuple
 
 import torch
@@ -90,8 +90,13 @@ def simulated_rivals(dwell: DwellModel, form: ClipFormat) -> tuple[Moments, Tens
         return _simulated[key]
     long_form = form.times(dwell.recipe.clips)
     count = min(MOST_DWELLS, max(FEWEST_DWELLS, long_form.clips_in(KIND_NUMBERS)))
-    shape = count, long_form.clip_samples, form.sample_rate, form.iq
-    kinds = torch.cat(on_all_cores(lambda pair: background(pair[1], *shape, seed=pair[0]), enumerate(KINDS)))
+    pieces = [len(part) for part in torch.arange(count).split(long_form.clips_in(KIND_NUMBERS))]
+
+    def simulate(job: tuple[int, tuple[str, int]]) -> Tensor:
+        seed, (kind, size) = job
+        return background(kind, size, long_form.clip_samples, form.sample_rate, form.iq, seed)
+
+    kinds = torch.cat(on_all_cores(simulate, enumerate(product(KINDS, pieces))))
     rng = torch.Generator().manual_seed(0)
     mixed = torch.cat(
         [embedded(dwell, _mixtures(kinds, count, rng)) for _ in range(round(MIXTURES_PER_KIND * len(KINDS)))]
