@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from radarid.training.doppler import DopplerData, DopplerFit
+    from radarid.training.doppler import DopplerFit
     from radarid.training.hrrp import ProfileData, ProfileFit
+    from radarid.training.recordings import DopplerData
 
 __all__ = ["DopplerData", "DopplerFit", "ProfileData", "ProfileFit"]
 

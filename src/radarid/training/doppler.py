@@ -1,166 +1,23 @@
 """Fit a Doppler model: choose its settings on a sample, then gather its statistics over everything."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar
 
 import torch
-from torch import Tensor
 
 from radarid.config.effect import refuse_unused
-from radarid.config.schema import DataOptions, ModelOptions
 from radarid.decision.calibration import UNMEASURED, log_odds
-from radarid.decision.labels import check_classes, positive_class
-from radarid.decision.recogniser import Segments
-from radarid.doppler.dwell import DwellCutter
-from radarid.doppler.model import NO_BACKGROUND, NO_DWELL_MODEL, DopplerModel, scored_classes
+from radarid.doppler.model import NO_BACKGROUND, NO_DWELL_MODEL, DopplerModel
 from radarid.doppler.moments import Moments
 from radarid.errors import InputError
-from radarid.inference.batches import batches_of, joined_runs
 from radarid.progress import log
-from radarid.signal.clips import ClipFormat
-from radarid.signal.recording import Recording
-from radarid.sources.copies import without_copies
-from radarid.sources.examples import simulated_background, simulated_recordings
-from radarid.training.data import Batches, TrackData
 from radarid.training.dwells import DwellFit
 from radarid.training.module import ENDED_EARLY, StatisticsFit
-from radarid.training.rivals import whole_dwells
-from radarid.training.sample import Sample, draw_sample, training_clips
-from radarid.training.search import Search, admit_weaker, gather_clips, no_moments
+from radarid.training.recordings import ClipBatch, DopplerData
+from radarid.training.sample import Sample, draw_sample
+from radarid.training.search import admit_weaker, gather_clips, no_moments
 
-MIN_CLIP, MAX_CLIP = 16, 1 << 17  # samples
-STRAY_RATE = 0.8  # of the usual rate: a recording that is slower does not set the band unasked
-BATCH_NUMBERS = 1 << 21
 DWELL, SITE = "dwell_", "site_features"  # among the stored statistics
-
-
-class ClipBatch(NamedTuple):
-    clips: Tensor  # (count, clip_samples)
-    powers: Tensor  # (count,)
-    labels: Tensor  # (count,), with −1 for a clip that is not fit to learn from
-    dwells: list[tuple[Tensor, int]]  # blocks (count, samples) of dwells, with their label
-    fingerprints: dict[str, str]  # of the recordings that start in this batch, to their sources
-
-
-def _shared_rate(recordings: Sequence[Recording]) -> float:
-    """The lowest rate, unless only a few strays have it, which would narrow the band of all the others."""
-    rates: dict[str, list[float]] = {}
-    for recording in recordings:
-        rates.setdefault(recording.label, []).append(recording.sample_rate)
-    usual = min(sorted(own)[len(own) // 3] for own in rates.values())
-    slowest = min(recordings, key=lambda recording: recording.sample_rate)
-    if slowest.sample_rate < STRAY_RATE * usual:
-        raise InputError(
-            f"{slowest.source}: is sampled at {slowest.sample_rate:g} Hz, where most recordings have {usual:g} Hz or "
-            f"more. Take it out or, to narrow the model's band to its own, set data.max_hz={slowest.sample_rate / 2:g}"
-        )
-    return slowest.sample_rate
-
-
-def clip_format(recordings: Sequence[Recording], options: DataOptions) -> ClipFormat:
-    """The band that all `recordings` share, unless `max_hz` narrows it."""
-    rate = 2 * options.max_hz if options.max_hz else _shared_rate(recordings)
-    samples = round(rate * options.clip_ms / 1e3)
-    if not MIN_CLIP <= samples <= MAX_CLIP:
-        raise InputError(
-            f"a clip of {options.clip_ms:g} ms at {rate:g} Hz has {samples:,} samples, and must have from "
-            f"{MIN_CLIP} to {MAX_CLIP:,}. Change data.clip_ms or data.max_hz"
-        )
-    for recording in recordings:
-        if recording.iq != recordings[0].iq:
-            raise InputError(
-                f"{recording.source} and {recordings[0].source}: one holds I/Q and the other real samples. "
-                "To fit on one channel of each, set data.channel=0"
-            )
-    return ClipFormat(float(rate), samples, recordings[0].iq)
-
-
-def _classes_in_turn(recordings: Sequence[Recording]) -> list[Recording]:
-    """`recordings` with each class spread evenly, so that a pass that is cut short has seen them all."""
-    totals = Counter(recording.label for recording in recordings)
-    passed = Counter[str]()
-    places = []
-    for recording in recordings:
-        places.append(passed[recording.label] / totals[recording.label])
-        passed[recording.label] += 1
-    return [recordings[index] for index in sorted(range(len(places)), key=places.__getitem__)]
-
-
-class DopplerData(TrackData[Recording]):
-    """Labelled recordings, in batches of clips. With no data, they are the built-in drones and birds."""
-
-    recogniser = "doppler"
-    keys: ClassVar[list[str]] = [*TrackData.keys, "data.background", "data.clip_ms", "data.max_hz"]
-    earlier: DopplerModel | None
-
-    def __init__(self, source: Any = None, labels: Any = None, **keywords: Any) -> None:
-        super().__init__(source, labels, **keywords)
-        source = self.request.source
-        self.background = without_copies(self.request.reader.unlabelled(self.request.background))
-        if source is not None:
-            self._tracks = without_copies(
-                self.request.reader.labelled(source, self.earlier.classes if self.earlier else ())
-            )
-        elif self.earlier:
-            self._tracks = []
-        else:
-            self._tracks = simulated_recordings("train")
-            if not self.background and self.config.model.method == "search":
-                self.background = simulated_background()
-        self.dwell_clips = 0  # the fit says how long its dwells are, if it wants any
-        self._classes = self.earlier.classes if self.earlier else sorted({track.label for track in self.tracks})
-        check_classes(self.classes, self.config.data.path or "labels", bool(self.background or self.earlier))
-        self.positive = positive_class(self.classes, self.config.data.positive)
-        self.form = self.earlier.form if self.earlier else clip_format(self.tracks, self.config.data)
-        self.check_readable(self.background)
-        # A lone class's clips are told from those of the background.
-        self.scored = self.tracks + (self.background if len(self.classes) == 1 else [])
-        self.clips = sum(map(self.form.count, self.scored))
-        for track in self.tracks:
-            if track.label not in self.classes:
-                raise InputError(f"{track.source}: the model has no class {track.label!r}. A new class needs a new fit")
-
-    @property
-    def classes(self) -> list[str]:
-        return self._classes
-
-    @property
-    def tracks(self) -> list[Recording]:
-        return self._tracks
-
-    def check_readable(self, test: Sequence[Recording]) -> None:
-        for track in test:
-            self.form.count(track)
-
-    def search(self, options: ModelOptions) -> Search:
-        """The search for a new model of these recordings."""
-        rates = [track.sample_rate for track in self.tracks]
-        return Search(self.classes, self.positive, self.form, rates, options, bool(self.config.data.max_hz))
-
-    def _batches(self, recordings: Sequence[Recording], size: int) -> Iterator[ClipBatch]:
-        fingerprints: dict[str, str] = {}
-        dwells: list[tuple[Tensor, int]] = []
-
-        def cut(recording: Recording) -> Iterator[Segments]:
-            label = scored_classes(self.classes).index(recording.label)
-            cutter = DwellCutter(self.dwell_clips)
-            for clips, powers, good in training_clips(recording, self.form, fingerprints):
-                if self.dwell_clips and label < len(self.classes):
-                    dwells.append((whole_dwells(cutter, clips, good), label))
-                yield clips, powers, torch.where(good, label, -1)
-
-        for runs in batches_of(recordings, cut, size):
-            clips, powers, labels = joined_runs(runs)
-            yield ClipBatch(clips, powers, labels, list(dwells), dict(fingerprints))
-            dwells.clear()
-            fingerprints.clear()
-
-    def train_dataloader(self) -> Batches:
-        recordings = self._share(_classes_in_turn(self.scored))
-        size = self.config.batch_size or max(16, self.form.clips_in(BATCH_NUMBERS))
-        return self._in_step(self._batches(recordings, size), -(-sum(map(self.form.count, recordings)) // size))
 
 
 class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
