@@ -152,6 +152,12 @@ def test_events_overlap_when_a_drone_and_a_bird_are_both_there(model):
     np.testing.assert_allclose(events.loc[["bird", "drone"], ["start_s", "end_s"]], [[0, 9], [3, 6]], atol=0.8)
 
 
+def test_one_of_many_classes_gives_one_event():
+    pitches = range(200, 1800, 200)
+    model = fit([hum(pitch, seed, 3) for pitch in pitches for seed in range(8)], np.repeat(pitches, 8))
+    assert predict(model, [hum(pitch, 50) for pitch in pitches]).events.label.tolist() == list(map(str, pitches))
+
+
 def test_the_rate_of_false_alarms_sets_the_threshold_for_events_alone():
     model = fit(*targets(range(20)), background=other_backgrounds.site(0, 3, RATE, spell_s=2))
     rates = (1e-6, 1, 1000)

@@ -41,7 +41,7 @@ class DwellScores(NamedTuple):
 
     log_probabilities: Tensor
     presence: Tensor  # the margin over every background
-    company: Tensor  # the margin by which the class and one more are both there
+    pairs: Tensor  # the margin by which the class and the positive one are both there
     is_like_site: Tensor  # (batch,): whether it resembles the background that the fit was given
 
 
@@ -112,21 +112,22 @@ class DwellModel(Fitted):
         """The part of `features` by which the site's background is known again."""
         return features[:, : 1 + self.recipe.features.shape_bands]
 
-    def _company(self, features: Tensor, presence: Tensor) -> Tensor:
-        if not self.company.weights.numel():
-            return torch.full_like(presence, -SURE)
-        is_positive = torch.arange(presence.shape[1], device=presence.device) == self.positive
-        pairs = self.company(features)
-        return torch.where(is_positive, pairs.amax(1, True), pairs)
+    def _company(self, evidence: Tensor, pairs: Tensor) -> Tensor:
+        """The margin (batch, classes) of the one pair that can be there: the leader and the positive class.
+
+        If the positive class leads, the other is the one whose pair has the best margin.
+        """
+        leader, classes = evidence.argmax(1, True), torch.arange(evidence.shape[1], device=evidence.device)
+        other = torch.where(leader == self.positive, pairs.argmax(1, True), leader)
+        return torch.where((classes == other) | (classes == self.positive), pairs.gather(1, other), -SURE)
 
     def forward(self, dwells: Tensor) -> DwellScores:
         features = self.embed(dwells)
         presence = self.presence(features)
         has_site = self.site.limits.numel()
         is_like_site = ~self.site(self.band_spectra(features)) if has_site else torch.zeros_like(presence[:, 0]).bool()
-        return DwellScores(
-            self.discriminant(features).log_softmax(-1), presence, self._company(features, presence), is_like_site
-        )
+        pairs = self.company(features) if self.company.weights.numel() else torch.full_like(presence, -SURE)
+        return DwellScores(self.discriminant(features).log_softmax(-1), presence, pairs, is_like_site)
 
     def judge(
         self, clips: Tensor, probabilities: Tensor, reason_codes: Tensor, bias: Tensor, rejects_unknown: bool
@@ -136,7 +137,7 @@ class DwellModel(Fitted):
         `bias` is the model's `verdict_bias`. A dwell in which most clips have no signal gets no decision.
         """
         has_signal = reason_codes != NO_SIGNAL
-        own, presence, company, is_like_site = self(without_gaps(clips, has_signal))
+        own, presence, pairs, is_like_site = self(without_gaps(clips, has_signal))
         heard = has_signal.sum(1)
         of_clips = torch.where(has_signal.unsqueeze(2), probabilities.log().clamp_min(-SURE), 0).sum(1)
         of_clips = of_clips / heard.clamp_min(1).unsqueeze(1) + bias.to(own)
@@ -149,4 +150,5 @@ class DwellModel(Fitted):
             reasons = reasons.masked_fill(2 * (reason_codes == UNLIKE).sum(1) > heard, UNLIKE)
             reasons = reasons.masked_fill(_leader_is_absent(evidence, presence)[:, 0], BACKGROUND)
         too_little = (2 * heard < self.recipe.clips) | ~evidence.isfinite().all(1)
-        return Dwells(evidence, presence, company, reasons.masked_fill(too_little, NO_SIGNAL), is_like_site)
+        reasons = reasons.masked_fill(too_little, NO_SIGNAL)
+        return Dwells(evidence, presence, self._company(evidence, pairs), reasons, is_like_site)
