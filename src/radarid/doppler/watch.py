@@ -142,7 +142,7 @@ class Watch:
         if last or not self.model.dwell:
             count = len(parts[0])
         else:
-            count = self.lead + self._dwells * self.hop - self.settled if known else 0
+            count = max(0, self.lead + self._dwells * self.hop - self.settled) if known else 0
         self._waiting = [part[count:].clone() for part in parts]
         if not count and not last:
             return Decisions.of([part[:0] for part in parts], self.model.classes)
