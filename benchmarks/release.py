@@ -20,7 +20,7 @@ import soundfile
 import torch
 from timing import ROOT, race, shown
 
-TURNS = 5
+TURNS = 3
 
 
 def quietly(*arguments):
@@ -66,7 +66,7 @@ def measure(folder):
     clips, frames = torch.randn(30_000, 200), torch.rand(128, 100, 324)
     for name in ("doppler", "ren2017"):
         work[f"`{name}` model, 30,000 real clips"] = partial(radarid.load(folder / name).decide, clips)
-    demo = radarid.load(ROOT / "checkpoints/drone-bird.ckpt")
+    demo = radarid.load(folder / "earlier/checkpoints/drone-bird.ckpt")
     work["`doppler` model, 4,096 I/Q clips"] = partial(demo.decide, torch.randn(4096, 800, dtype=torch.complex64))
     for name in ("hrrp", "lopez2015"):
         work[f"`{name}` model, 128 frames"] = partial(radarid.load(folder / name).decide, frames, torch.zeros(128, 100))
@@ -83,9 +83,11 @@ def measure(folder):
 
 def run_with(checkout, step, folder):
     """Call `step` on `folder`, with the radarid of `checkout`."""
-    code = f"import pathlib, sys, release; release.{step.__name__}(pathlib.Path(sys.argv[1]))"
+    code = "import pathlib, sys, release, radarid; assert radarid.__file__.startswith(sys.argv[2]), radarid.__file__; "
+    code += f"release.{step.__name__}(pathlib.Path(sys.argv[1]))"
     env = os.environ | {"PYTHONPATH": os.pathsep.join([str(checkout / "src"), str(ROOT / "benchmarks")])}
-    return subprocess.run([sys.executable, "-c", code, folder], env=env, check=True, stdout=subprocess.PIPE).stdout
+    command = [sys.executable, "-c", code, folder, checkout]
+    return subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The GPU tests, then the GPU benchmarks: python benchmarks/cuda.py
+"""The GPU tests, then the GPU benchmarks: python benchmarks/gpu.py
 
 It needs only torch with its Triton, torchaudio, NumPy, SciPy and pytest, and radarid need not be installed.
 """
