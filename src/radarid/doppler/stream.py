@@ -8,6 +8,7 @@ from radarid.decision.evidence import Verdict
 from radarid.decision.options import DecisionOptions
 from radarid.doppler.decisions import Decisions
 from radarid.doppler.dwell import DwellCutter
+from radarid.doppler.event_rates import RateMeter
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.watch import EventRule, Watch
 from radarid.errors import InputError
@@ -26,7 +27,8 @@ class Stream:
         self, model: DopplerModel, sample_rate: float | None = None, event_s: float = DecisionOptions.event_s
     ) -> None:
         self.model = model
-        self._watch = Watch(model, EventRule.of(model, DecisionOptions(event_s=event_s).event_s))
+        self._meter = RateMeter(model.form)
+        self._watch = Watch(model, EventRule.of(model, DecisionOptions(event_s=event_s).event_s), self._meter)
         self._cutter = DwellCutter(model.dwell_clips)
         self.clipper = Clipper(sample_rate or model.sample_rate, model.sample_rate, model.clip_samples)
         self._nothing = np.empty(0, np.complex64 if model.iq else np.float32)
@@ -44,6 +46,7 @@ class Stream:
         dwells = self.model.judge(*cut) if self.model.dwell and len(cut[0]) else None
         labelled = Decisions.of([part.to(device) for part in self._watch.at_once(decisions, dwells).parts], classes)
         labelled.events = self._watch.add(clips, decisions, dwells, last).events
+        self._meter.flush()
         return labelled
 
     def push(self, samples: TensorLike, last: bool = False) -> Decisions:
@@ -66,6 +69,7 @@ class Stream:
         """No more clips, and the open events as if they ended here. It is safe after an interrupted `push`."""
         decisions = Decisions.of(self._no_decisions.parts, self.model.classes)
         decisions.events = self._watch.open_events()
+        self._meter.flush()
         return decisions
 
     def familiarity(self) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from radarid.decision.evidence import SURE, MeanEvidence, Verdict, clip_cues
 from radarid.decision.false_alarms import alarm_peaks, alarm_threshold
 from radarid.doppler.decisions import BACKGROUND, KNOWN, NO_SIGNAL, REASONS, UNLIKE, Decisions, Dwells
 from radarid.doppler.dwell import hop_of
-from radarid.doppler.event_rates import EventRates
+from radarid.doppler.event_rates import EventOpenings, RateMeter
 from radarid.doppler.model import DopplerModel
 
 
@@ -44,10 +44,10 @@ class Watch:
     """Takes the decisions on one recording's clips, with the dwells that they complete.
 
     A clip is settled once the dwell around it has been heard. A recording shorter than a dwell, or a model without
-    dwells, leaves everything to the clips.
+    dwells, leaves everything to the clips. Events have their rates once `meter` has been flushed.
     """
 
-    def __init__(self, model: DopplerModel, rule: EventRule) -> None:
+    def __init__(self, model: DopplerModel, rule: EventRule, meter: RateMeter) -> None:
         self.model = model
         self.rule = rule
         self.hop = hop_of(model.dwell_clips)
@@ -57,7 +57,7 @@ class Watch:
         self.reason_counts = np.zeros(len(REASONS), int)
         self._waiting: Sequence[Tensor] = ()
         self._dwells = 0
-        self._rates = EventRates(model.form)
+        self._openings = EventOpenings(meter)
         self._latest: Dwells | None = None  # the last dwell
         self._evidence = MeanEvidence(model.verdict_bias)
         self._finder = EventFinder(rule.clip_span, rule.clip_span // 2 * 2)
@@ -117,7 +117,7 @@ class Watch:
         decisions.events = events = self._finder.add(cues, last)
         for event in events if dwells else ():
             event.raised = max(event.raised, self.model.dwell_clips)
-        self._rates.measure(events, self._finder.undecided)
+        self._openings.follow(events, self._finder.undecided)
         return decisions
 
     def _known(self, new: Dwells | None) -> Dwells | None:
@@ -131,7 +131,7 @@ class Watch:
 
         Gives the clips that settle. Its `events` are those that start or end with them.
         """
-        self._rates.add(clips, decisions.reason_codes != NO_SIGNAL)
+        self._openings.add(clips, decisions.reason_codes != NO_SIGNAL)
         parts = decisions.parts
         if self._waiting:
             parts = tuple(map(torch.cat, zip(self._waiting, parts, strict=True)))
@@ -164,7 +164,10 @@ class Watch:
 
     def open_events(self) -> list[Event]:
         """The events that have not ended, as if they ended with the clips that have settled."""
-        return [self._rates.measured(event) for event in self._finder.open_events()]
+        events = self._finder.open_events()
+        for event in events:
+            self._openings.hand_over(event)
+        return events
 
     def verdict(self) -> Verdict:
         """The class of the clips that have settled."""

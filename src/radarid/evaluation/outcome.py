@@ -12,6 +12,7 @@ from radarid.decision.events import Event
 from radarid.decision.evidence import MeanEvidence
 from radarid.decision.labels import Decided
 from radarid.decision.recogniser import Recogniser, Segments
+from radarid.doppler.event_rates import RateMeter
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.watch import EventRule, ended
 from radarid.errors import InputError
@@ -98,11 +99,12 @@ def _by_segment(model: Recogniser, tracks: Sequence[Any], config: Config, cut: C
 
 
 def _with_dwells(model: DopplerModel, tracks: Sequence[Any], config: Config, cut: Cut[Any]) -> Iterator[Result]:
-    rule = EventRule.of(model, config.decision.event_s)
-    for track, watch, settled in watch_over(model, tracks, rule, config.batch_size, cut):
+    rule, meter = EventRule.of(model, config.decision.event_s), RateMeter(model.form)
+    for track, watch, settled in watch_over(model, tracks, rule, meter, config.batch_size, cut):
         parts = list(settled)
         events = [event for part in parts for event in ended(part.events)]
         yield Result(track, *_joined(parts), watch.verdict().label, events)
+    meter.flush()
 
 
 def results_of(model: Recogniser[TrackT], tracks: Sequence[TrackT], config: Config | None = None) -> list[Result]:

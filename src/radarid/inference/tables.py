@@ -13,6 +13,7 @@ from radarid.decision.evidence import MeanEvidence, Verdict
 from radarid.decision.labels import Decided
 from radarid.decision.options import DecisionOptions
 from radarid.doppler.decisions import Decisions
+from radarid.doppler.event_rates import RateMeter
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.watch import EventRule, ended
 from radarid.hrrp.geometry import frame_aspects
@@ -31,6 +32,7 @@ REASONS = {
     NOT_COVERED: "the library does not cover this aspect",
     UNLIKE: "unlike every target in the library",
 }
+HELD_TRACKS = 256  # whose events wait to have their rates measured together
 MOST_NAMED = 10  # of the targets that a frame could not be compared with
 Rows = tuple[str, Columns]  # a table's name, and some of its rows
 
@@ -96,15 +98,25 @@ class ClipTables(Tables[DopplerModel]):
     def rows(
         self, tracks: Iterable[Any], name_of: Callable[[Track], str], batch_size: int | None, cut: Cut[Any]
     ) -> Iterator[tuple[Track, Rows]]:
-        for track, watch, settled in watch_over(self.model, tracks, self.rule, batch_size, cut):
+        meter, held = RateMeter(self.model.form), list[tuple[Track, list[Event]]]()
+
+        def held_events() -> Iterator[tuple[Track, Rows]]:
+            meter.flush()
+            yield from ((track, self.event_rows(name_of(track), events)) for track, events in held)
+            held.clear()
+
+        for track, watch, settled in watch_over(self.model, tracks, self.rule, meter, batch_size, cut):
             file, events = name_of(track), list[Event]()
             for decisions in settled:
                 events += ended(decisions.events)
                 yield track, self.clip_rows(file, watch.settled - len(decisions.labels), decisions)
             seconds = float(self._seconds(np.array(watch.settled)))
             yield track, self._verdict_row(file, seconds, watch.verdict(), [watch.reason()])
-            yield track, self.event_rows(file, sorted(events, key=attrgetter("start")))
             yield track, (DRIFT, {"counts": np.array(watch.familiarity())})
+            held.append((track, sorted(events, key=attrgetter("start"))))
+            if len(held) >= HELD_TRACKS:
+                yield from held_events()
+        yield from held_events()
 
 
 class FrameTables(Tables[ProfileModel]):

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from radarid.doppler.decisions import Decisions, Dwells
 from radarid.doppler.dwell import DwellCutter
+from radarid.doppler.event_rates import RateMeter
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.watch import EventRule, Watch
 from radarid.inference.batches import Cut, classify
@@ -67,10 +68,11 @@ def watch_over(
     model: DopplerModel,
     tracks: Iterable[Recording],
     rule: EventRule,
+    meter: RateMeter,
     batch_size: int | None = None,
     cut: Cut[Recording] | None = None,
 ) -> Iterator[tuple[Track, Watch, Iterator[Decisions]]]:
     """Each of `tracks` in order, with its clips as they settle. After those, its `Watch` has the verdict."""
     for track, steps in groupby(_steps(model, tracks, batch_size, cut), lambda step: step.track):
-        watch = Watch(model, rule)
+        watch = Watch(model, rule, meter)
         yield track, watch, _settled(watch, steps)
