@@ -201,7 +201,7 @@ def test_two_processes_give_the_model_of_one(tmp_path):
     one, two = load(tmp_path / "one"), load(tmp_path / "two")
     clips = torch.tensor(hum(600, 0)).view(-1, 200)
     torch.testing.assert_close(two(clips), one(clips), rtol=1e-3, atol=1e-3)
-    dwell = clips[:20].float().view(1, -1)
+    dwell = clips[: one.dwell_clips].float().view(1, -1)
     torch.testing.assert_close(two.dwell(dwell), one.dwell(dwell), rtol=1e-2, atol=1e-2)
     assert metrics_of(tmp_path / "two")["selection"]["clips"] == {"bird": 90, "drone": 10_890}
 

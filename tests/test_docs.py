@@ -20,6 +20,10 @@ def test_the_python_examples_run(site, tmp_path, monkeypatch):
     names = {}
     exec(examples_in("docs/python.md"), names)
     assert names["costs"].shape == (5,) and names["evidence"].verdict().label == 1
+    exec(examples_in("docs/alarms.md"), names)
+    assert (
+        110 < names["modulation_rate"](names["signal"], 16_000) < 390
+    )  # two or three blades, 60 to 120 times a second
     for page in ("README.md", "docs/hydra-and-lightning.md"):
         (tmp_path / "site.ckpt").unlink()
         exec(examples_in(page), {})
