@@ -1,6 +1,7 @@
 """Find the stretches of time in which a class is there, as its clips arrive."""
 
 import math
+from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import pairwise
@@ -23,6 +24,11 @@ class Event(_Stretch):
     raised = 0  # how many clips had arrived when it was first known
     alone_until = 0  # the clip at which another class joined it, or else its stop
     is_over = True
+
+
+def ended(events: Iterable[Event]) -> list[Event]:
+    """Those of `events` that are over."""
+    return [event for event in events if event.is_over]
 
 
 class Cues(NamedTuple):

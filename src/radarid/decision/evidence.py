@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from radarid.backend.tensors import TensorLike, as_array
-from radarid.decision.events import Cues, Event, EventFinder
+from radarid.decision.events import Cues, Event, EventFinder, ended
 
 LEAST_LIKELIHOOD = 1e-3  # one freak segment, however sure of itself, can't outvote many
 SURE = -math.log(LEAST_LIKELIHOOD)  # the margin of what is certain
@@ -120,8 +120,8 @@ class Evidence(MeanEvidence):
 
     def _take(self, likelihoods: np.ndarray, labels: np.ndarray) -> None:
         super()._take(likelihoods, labels)
-        self._events += [event for event in self._finder.add(clip_cues(likelihoods, labels)) if event.is_over]
+        self._events += ended(self._finder.add(clip_cues(likelihoods, labels)))
 
     def events(self) -> list[Event]:
         """The stretches so far in which one class leads, counted in clips."""
-        return self._events + [event for event in self._finder.if_ended() if event.is_over]
+        return self._events + ended(self._finder.if_ended())

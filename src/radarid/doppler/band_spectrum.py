@@ -1,6 +1,5 @@
 """The coarse spectrum by which a clip that resembles no class is told."""
 
-import math
 from dataclasses import dataclass
 
 import torch
@@ -8,7 +7,7 @@ from torch import Tensor
 
 from radarid.backend.spectra import magnitude
 from radarid.doppler.bank import in_bands
-from radarid.doppler.spectrogram import stft
+from radarid.doppler.spectrogram import stft, window_within
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class BandSpectrum:
     least_windows: float = 2.5  # that fit in a clip
 
     def __call__(self, clips: Tensor) -> Tensor:
-        window = 2 ** max(3, math.floor(math.log2(clips.shape[-1] / self.least_windows)))
+        window = window_within(clips.shape[-1] / self.least_windows)
         power = magnitude(stft(clips, window, window // 2)).square().mean(1)
         reach = int(window // 2 * self.band_share)
         power = power[:, window // 2 - reach : window // 2 + reach] if clips.is_complex() else power[:, :reach]

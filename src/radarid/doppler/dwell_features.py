@@ -4,7 +4,6 @@ All of it comes from the regularised log spectrogram. Lines are found by a trans
 cadences by the paper's own transform along time.
 """
 
-import math
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -13,9 +12,7 @@ from torch import Tensor
 
 from radarid.backend.chunks import constant
 from radarid.backend.spectra import magnitude
-from radarid.doppler.spectrogram import regularised_log, regulariser, stft
-
-HANN_POWER = 3 / 8  # of each sample of the window
+from radarid.doppler.spectrogram import HANN_POWER, regularised_log, regulariser, stft, window_within
 
 
 class Axis(Enum):
@@ -53,11 +50,6 @@ def _moving_mean(x: Tensor, reach: int) -> Tensor:
     return (sums[:, 2 * reach + 1 :] - sums[:, : x.shape[1]]) / (2 * reach + 1)
 
 
-def _power_of_two(samples: float) -> int:
-    """The longest window, of 8 at least, that is within `samples`."""
-    return 2 ** max(3, math.floor(math.log2(samples)))
-
-
 def _powers(x: Tensor) -> Tensor:
     """The power spectrum of real `x` (..., N), without zero frequency. Unit white noise gives 1."""
     return magnitude(torch.fft.rfft(x))[..., 1:].square() / x.shape[-1]
@@ -83,7 +75,7 @@ class DwellFeatures:
     def _spectrum(self, dwells: Tensor) -> tuple[Tensor, Tensor]:
         """The amplitude (batch, bins) over frames of up to half a dwell, and the floor (batch, 1) of its logarithm."""
         samples = dwells.shape[-1]
-        window = _power_of_two(samples / 2)
+        window = window_within(samples / 2)
         hop = (samples - window) // round(2 * (samples - window) / window)
         amplitudes = (magnitude(stft(dwells, window, hop)).square().mean(1) / (HANN_POWER * window)).sqrt()
         return amplitudes, self.floor_share * regulariser(amplitudes) + self.depth
@@ -96,7 +88,7 @@ class DwellFeatures:
         peaks = _band_means((4 * lines).exp(), self.line_bands, axis)
         found = [(contrast + self.depth).log() / 2, peaks.log() / 2]
         for share in self.comb_shares:
-            count = max(16, _power_of_two(lines.shape[1]) // share)
+            count = max(16, window_within(lines.shape[1]) // share)
             first = (lines.shape[1] - count) // 2 if iq else 0
             part = lines[:, first : first + count]
             cepstrum = _powers(torch.cat([part, torch.zeros_like(part)], 1)) / (
@@ -107,7 +99,7 @@ class DwellFeatures:
 
     def _cadences(self, dwells: Tensor, frames: int) -> list[Tensor]:
         """How the level in a few bands varies over time, and at which rates."""
-        window = _power_of_two(dwells.shape[-1] / frames)
+        window = window_within(dwells.shape[-1] / frames)
         power = magnitude(stft(dwells, window, window // 2)).square() / (HANN_POWER * window)
         axis = Axis.FOLDED if dwells.is_complex() else Axis.ONE_SIDED
         envelopes = (_band_means(power, self.envelope_bands, axis) + self.depth**2).log().mT / 2

@@ -213,14 +213,16 @@ class DopplerModel(Recogniser[Recording]):
         """What `novelty` sees (..., 1 + bands)."""
         return self._vectors(lambda batch: self.band_spectrum(self.conditioning(batch)), clips)
 
+    def _scores(self, clips: TensorLike) -> Tensor:
+        """The score (..., scored classes) of each class."""
+        return self._vectors(lambda batch: self.classifier(self._for_classifier(batch)), clips)
+
     def forward(self, clips: TensorLike) -> Tensor:
-        scores = self._vectors(lambda batch: self.classifier(self._for_classifier(batch)), clips)
-        return scores[..., : len(self.classes)]
+        return self._scores(clips)[..., : len(self.classes)]
 
     def log_probabilities(self, clips: TensorLike) -> Tensor:
         """The log probability (..., scored classes) of each class."""
-        scores = self._vectors(lambda batch: self.classifier(self._for_classifier(batch)), clips)
-        return self.classifier.log_probabilities(scores)
+        return self.classifier.log_probabilities(self._scores(clips))
 
     def likeliest(self, log_probabilities: Tensor) -> Tensor:
         """The label (batch,) of each clip. With a threshold, that alone says whether it is the positive class."""

@@ -42,7 +42,7 @@ class Moments:
     def levels(self) -> list["Moments"]:
         """Undo `stacked`, with a level for each scatter matrix."""
         parts = (tensor.chunk(len(self.scatter)) for tensor in vars(self).values())
-        return [Moments(*level) for level in zip(*parts, strict=True)] if len(self.scatter) else []
+        return [Moments(*level) for level in zip(*parts, strict=True)]
 
     def cpu(self) -> "Moments":
         return Moments(*(tensor.cpu() for tensor in vars(self).values()))

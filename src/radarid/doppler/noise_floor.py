@@ -10,11 +10,11 @@ from radarid.backend.fitted import Fitted
 from radarid.backend.spectra import magnitude
 from radarid.backend.tensors import from_interleaved, interleaved
 from radarid.constants import FLOOR
-from radarid.doppler.spectrogram import regulariser, stft
+from radarid.doppler.spectrogram import HANN_POWER, regulariser, stft
 
 STEPS_PER_OCTAVE = 4  # to which a floor is rounded up, so that similar fits get the same one
 HIGHEST = 0.7  # of a signal's power: a floor must leave room for a target
-MEDIAN_GAIN = math.log(2) * 3 / 8  # the median power in a bin of Hann-windowed unit noise, for each sample
+MEDIAN_GAIN = math.log(2) * HANN_POWER  # the median power in a bin of Hann-windowed unit noise, for each sample
 
 
 def noise_share(signals: Tensor) -> Tensor:

@@ -11,6 +11,8 @@ from radarid.backend.tensors import from_interleaved, interleaved, plus_tiny
 from radarid.constants import FLOOR
 from radarid.errors import InputError
 
+HANN_POWER = 3 / 8  # that the window of `stft` leaves of each sample's power
+
 
 @with_kernel("spectrogram", can_fuse_clips)
 def normalise(clips: Tensor) -> Tensor:
@@ -27,6 +29,11 @@ def check_window(window: int) -> None:
     """Refuse a window length that `stft` and `regulariser` cannot take."""
     if window < 8 or window % 4:
         raise InputError(f"a window must be a multiple of 4 samples, and 8 at least; got {window}")
+
+
+def window_within(samples: float) -> int:
+    """The longest window that is a power of two, and within `samples`. It is 8 at least."""
+    return 2 ** max(3, math.floor(math.log2(samples)))
 
 
 def stft(clips: Tensor, window: int, hop: int) -> Tensor:

@@ -42,8 +42,10 @@ class Stream:
     def _decide(self, clips: Tensor, last: bool) -> Decisions:
         device, classes = self.model.device, self.model.classes
         decisions = Decisions.of([part.cpu() for part in self.model.decide(clips.to(device)).parts], classes)
-        cut = self._cutter.push(clips, decisions.probabilities, decisions.reason_codes)
-        dwells = self.model.judge(*cut) if self.model.dwell and len(cut[0]) else None
+        dwells = None
+        if self.model.dwell:
+            cut = self._cutter.push(clips, decisions.probabilities, decisions.reason_codes)
+            dwells = self.model.judge(*cut) if len(cut[0]) else None
         labelled = Decisions.of([part.to(device) for part in self._watch.at_once(decisions, dwells).parts], classes)
         labelled.events = self._watch.add(clips, decisions, dwells, last).events
         self._meter.flush()

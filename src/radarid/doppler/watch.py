@@ -183,8 +183,3 @@ class Watch:
             return REASONS[KNOWN]
         counts = self.reason_counts[NO_SIGNAL + 1 :]
         return REASONS[NO_SIGNAL + 1 + counts.argmax() if counts.any() else NO_SIGNAL]
-
-
-def ended(events: Sequence[Event]) -> list[Event]:
-    """Those of `events` that are over."""
-    return [event for event in events if event.is_over]

@@ -62,7 +62,7 @@ def site_figures(model: DopplerModel, result: Result, passes: Sequence[Pass], po
     """The same for one long recording, with known `passes`. An alarm that overlaps none of its class is false."""
     seconds, alarms = model.form.seconds, _alarms(model, result.events, positive)
     own = [one for one in passes if one.kind == positive]
-    during = [[e for e in alarms if e.start * seconds < one.end_s and e.stop * seconds > one.start_s] for one in own]
+    during = [[event for event in alarms if one.overlaps(event, seconds)] for one in own]
     delays_s = [events[0].raised * seconds - one.start_s for one, events in zip(own, during, strict=True) if events]
     false_alarms = set(alarms).difference(*during)
     hours = (len(result.labels) * seconds - sum(one.end_s - one.start_s for one in own)) / 3600

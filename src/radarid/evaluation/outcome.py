@@ -8,13 +8,13 @@ import numpy as np
 from sklearn.metrics import confusion_matrix
 
 from radarid.config.schema import Config
-from radarid.decision.events import Event
+from radarid.decision.events import Event, ended
 from radarid.decision.evidence import MeanEvidence
 from radarid.decision.labels import Decided
 from radarid.decision.recogniser import Recogniser, Segments
 from radarid.doppler.event_rates import RateMeter
 from radarid.doppler.model import DopplerModel
-from radarid.doppler.watch import EventRule, ended
+from radarid.doppler.watch import EventRule
 from radarid.errors import InputError
 from radarid.inference.batches import Cut, classify
 from radarid.inference.watching import watch_over

@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Generic
 import numpy as np
 
 from radarid.constants import UNKNOWN
-from radarid.decision.events import Event
+from radarid.decision.events import Event, ended
 from radarid.decision.evidence import MeanEvidence, Verdict
 from radarid.decision.labels import Decided
 from radarid.decision.options import DecisionOptions
 from radarid.doppler.decisions import Decisions
 from radarid.doppler.event_rates import RateMeter
 from radarid.doppler.model import DopplerModel
-from radarid.doppler.watch import EventRule, ended
+from radarid.doppler.watch import EventRule
 from radarid.hrrp.geometry import frame_aspects
 from radarid.hrrp.model import NO_SIGNAL, NOT_COVERED, UNLIKE, ProfileModel
 from radarid.inference.batches import Cut, Run, classify

@@ -30,7 +30,7 @@ class _Step(NamedTuple):
 def _judged(model: DopplerModel, steps: list[_Step], cuts: list[list[Tensor]]) -> Iterator[_Step]:
     """`steps` with their dwells. `cuts` holds the arguments of `judge` for each."""
     edges = np.cumsum([0] + [len(cut[0]) for cut in cuts]).tolist()
-    if not (model.dwell and edges[-1]):
+    if not edges[-1]:
         yield from steps
         return
     dwells = model.judge(*(torch.from_numpy(np.concatenate(parts)) for parts in zip(*cuts, strict=True)))
@@ -48,7 +48,8 @@ def _steps(
         for run, decided in runs:
             step = _Step(track, run.segments[0], cast(Decisions, decided))
             steps.append(step)
-            cuts.append(cutter.push(step.clips, step.decisions.probabilities, step.decisions.reason_codes))
+            if model.dwell:
+                cuts.append(cutter.push(step.clips, step.decisions.probabilities, step.decisions.reason_codes))
             held += run.size
             if held >= size:
                 yield from _judged(model, steps, cuts)

@@ -65,7 +65,7 @@ def _dwell_clips(model: DopplerModel, recordings: Sequence[Recording]) -> int:
 
 def _dwell_sample(model: DopplerModel, recordings: Sequence[Recording], clips: int) -> Sample:
     form = model.form.times(clips)
-    long_enough = [one for one in recordings if one.label in model.classes and model.form.count(one) >= clips]
+    long_enough = [one for one in recordings if model.form.count(one) >= clips]
     most = max(SAMPLE_DWELLS, min(8 * SAMPLE_DWELLS, form.clips_in(SAMPLE_NUMBERS)))
     return draw_sample(long_enough, model.classes, form, most, least=0)
 
@@ -191,9 +191,8 @@ class DwellFit:
         rivals = alone + [own._replace(means=own.means[self.positive, None]) for own in alone]
         return Presence().solve([Claim(together, rivals, COMPANY_SPREADS, counts / DWELLS_PER_EXAMPLE)])
 
-    def _held_out_margins(self, targets: Moments, site: Tensor, clusters: Tensor) -> Tensor:
+    def _held_out_margins(self, targets: Moments, site: Tensor, clusters: Tensor, folds: Tensor) -> Tensor:
         """The positive class's presence (dwells,) in the `site`'s features, each from a fit without its stretch."""
-        folds = torch.arange(len(site)) * FOLDS // len(site)
 
         def margins(fold: int) -> Tensor:
             rivals = rival_moments(site[folds != fold], clusters[folds != fold])
@@ -236,8 +235,8 @@ class DwellFit:
         if not len(site):
             dwell.presence = self._presence(targets, None)
             return
-        clusters = clusters_of(site)
+        clusters, folds = clusters_of(site), torch.arange(len(site)) * FOLDS // len(site)
         dwell.presence = self._presence(targets, rival_moments(site, clusters))
-        dwell.background_margins = self._held_out_margins(targets, site, clusters)
-        spectra, places = dwell.band_spectra(site), torch.arange(len(site))
-        dwell.site.fit(spectra, 0 * places, places * FOLDS // len(site), spectra)
+        dwell.background_margins = self._held_out_margins(targets, site, clusters, folds)
+        spectra = dwell.band_spectra(site)
+        dwell.site.fit(spectra, torch.zeros_like(folds), folds, spectra)

@@ -40,7 +40,8 @@ def _multipliers(ratio_db: Decibels, device: torch.device) -> Tensor:
 def _draws(signals: Tensor, ratio_db: Decibels) -> Tensor:
     """Numbers (DRAWS, batch) from 0 to 1 that look random. They come from where each of `signals` rises and falls."""
     numbers = interleaved(signals)
-    rises = (numbers[:, 2:] > numbers[:, :-2])[:, :: max(1, numbers.shape[1] // MARK_BITS)][:, :MARK_BITS]
+    step = max(1, numbers.shape[1] // MARK_BITS)
+    rises = (numbers[:, 2::step] > numbers[:, :-2:step])[:, :MARK_BITS]
     sums = (rises.unsqueeze(2) * _multipliers(ratio_db, signals.device)[: rises.shape[1]]).sum(1)
     return (sums.T % (1 << 24)) / (1 << 24)
 

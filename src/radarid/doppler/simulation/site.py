@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from radarid.decision.events import Event
 from radarid.doppler.simulation.backgrounds import background
 from radarid.doppler.simulation.targets import Scene, target_return
 
@@ -19,6 +20,10 @@ class Pass(NamedTuple):
     kind: str
     start_s: float
     end_s: float
+
+    def overlaps(self, event: Event, clip_s: float) -> bool:
+        """Whether any of `event`, whose clips last `clip_s`, lies within this pass."""
+        return event.start * clip_s < self.end_s and event.stop * clip_s > self.start_s
 
 
 def simulate_site(seconds: float, passes: list[Pass], seed: int, scene: Scene) -> Tensor:

@@ -12,11 +12,6 @@ from radarid.evaluation.report.sections import Picture, Table
 from radarid.signal.recording import Recording
 
 
-def _truth(event: Event, seconds: float, passes: Sequence[Pass]) -> str:
-    kinds = [one.kind for one in passes if event.start * seconds < one.end_s and event.stop * seconds > one.start_s]
-    return ", ".join(kinds) or "nothing"
-
-
 def event_table(model: DopplerModel, events: Sequence[Event], passes: Sequence[Pass]) -> Table:
     """Each of a simulated site's `events`, beside what truly passed."""
     seconds = model.form.seconds
@@ -26,7 +21,7 @@ def event_table(model: DopplerModel, events: Sequence[Event], passes: Sequence[P
             model.classes[event.label],
             f"{event.confidence:.2f}",
             f"{event.rate_hz:.3g} Hz" if event.rate_hz > 0 else "",
-            _truth(event, seconds, passes),
+            ", ".join(one.kind for one in passes if one.overlaps(event, seconds)) or "nothing",
         ]
         for event in sorted(events, key=lambda event: event.start)
     ]
