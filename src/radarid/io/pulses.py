@@ -6,23 +6,29 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from radarid.errors import InputError
 from radarid.io.channels import Channel, join_iq, named_arrays
 from radarid.io.contents import Contents, whole
 from radarid.io.options import ReadOptions
-from radarid.io.rates import Rate, find_rate
+from radarid.io.rates import find_rate
 from radarid.io.signals import find_signal
+from radarid.signal.pulses import PulseBlock, PulseFormat
 
 
 class Pulses(NamedTuple):
     """The pulses in a file, read some at a time."""
 
+    form: PulseFormat
     total: int
-    width: int  # samples in each
-    rate: Rate
-    rows: Callable[[int, int], Tensor]  # from a start and a stop to (pulses, width)
+    states_rate: bool  # whether the pulse rate is the file's own
+    block: Callable[[int, int], PulseBlock]  # from a start and a stop to the pulses between
+    notes: tuple[str, ...] = ()  # what was skipped or assumed, in words
+
+
+def holds_pulses(contents: Contents, options: ReadOptions) -> bool:
+    """Whether the keys, or the file itself, say that `contents` are pulses."""
+    return bool(options.pulses.kind)
 
 
 def _matrix(contents: Contents, options: ReadOptions) -> tuple[int, int, Callable[[int, int], np.ndarray]]:
@@ -60,9 +66,16 @@ def find_pulses(contents: Contents, options: ReadOptions) -> Pulses:
             f"{contents.sample_rate / width:g} if there are no gaps between sweeps"
         )
 
-    def rows(start: int, stop: int) -> Tensor:
-        block = read(start, stop).reshape(-1, width)
-        block = np.array(block, np.complex64 if np.iscomplexobj(block) else np.float32, order="C")
-        return torch.from_numpy(block.conj() if options.swap_iq else block)
+    layout, rate = options.pulses, find_rate(contents, options, [], pulsed=True)
+    assert layout.kind
+    form = PulseFormat(
+        layout.kind, rate.hertz, width, chirp_samples=layout.chirp_samples, chirp_sweep=layout.chirp_sweep
+    )
 
-    return Pulses(count, width, find_rate(contents, options, [], pulsed=True), rows)
+    def rows(start: int, stop: int) -> PulseBlock:
+        block = read(start, stop).reshape(-1, 1, 1, width)
+        block = np.array(block, np.complex64 if np.iscomplexobj(block) else np.float32, order="C")
+        samples = torch.from_numpy(block.conj() if options.swap_iq else block)
+        return PulseBlock(samples, np.arange(start, stop) / rate.hertz)
+
+    return Pulses(form, count, rate.is_stated, rows)

@@ -25,13 +25,13 @@ def _range_compression(layout: PulseOptions) -> Callable[[Tensor], Tensor]:
 def slow_time(pulses: Pulses, layout: PulseOptions) -> np.ndarray:
     """The strongest moving target's signal, with one sample for each pulse."""
     compress = _range_compression(layout)
-    dwell = ranging.dwell_pulses(pulses.rate.hertz)
+    dwell = ranging.dwell_pulses(pulses.form.pulse_rate)
     if pulses.total < dwell:
         raise InputError(f"{pulses.total} pulses are shorter than a clip")
-    step = max(1, BLOCK // (dwell * pulses.width)) * dwell
+    step = max(1, BLOCK // (dwell * pulses.form.width)) * dwell
 
     def cells() -> Iterator[Tensor]:
         for start in range(0, pulses.total, step):
-            yield compress(pulses.rows(start, min(start + step, pulses.total)))
+            yield compress(pulses.block(start, min(start + step, pulses.total)).samples[:, 0, 0])
 
-    return ranging.follow_target(cells, pulses.rate.hertz).numpy()
+    return ranging.follow_target(cells, pulses.form.pulse_rate).numpy()

@@ -57,9 +57,9 @@ def recording_in(contents: Contents, path: Path, options: ReadOptions) -> Record
             raise InputError(f"holds several recordings. Choose one as the variable: {', '.join(contents.members)}")
         if options.pulses.kind:
             pulses = find_pulses(contents, options)
-            followed = Recording.of(str(path), slow_time(pulses, options.pulses), pulses.rate.hertz)
+            followed = Recording.of(str(path), slow_time(pulses, options.pulses), pulses.form.pulse_rate)
             samples = InFile(path, options, followed.open())
-            return replace(followed, open=samples, origin="the target's range cell", states_rate=pulses.rate.is_stated)
+            return replace(followed, open=samples, origin="the target's range cell", states_rate=pulses.states_rate)
         channels, rate = find_signal(contents, options)
     iq = len(channels) == 2 or channels[0].is_complex
     samples = InFile(path, options, partial(join_iq, channels, swap=options.swap_iq))
