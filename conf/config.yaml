@@ -38,6 +38,13 @@ data:
     stacked: null         # range cells, if each column holds a run of pulses for each cell in turn
     chirp_samples: null   # the length of the chirp
     chirp_sweep: null     # its bandwidth over the fast-time rate; negative if it falls
+    axes: null            # a cube's, in order, from fast, range, receiver, transmitter, pulse, frame and iq
+    transmitters: null    # that take turns along the pulse axis. Each has the pulse rate over this number
+    receivers: null       # in one series. Each has its whole pulse in turn, unless axes gives another order
+    frame_rate: null      # in Hz, if there are gaps between frames and the file doesn't state it
+    skip: null            # samples of padding before a series' first pulse; by default found from the samples
+    config: null          # the .cfg file of a TI mmWave radar, for its captures by a DCA1000
+    lanes: null           # 2 or 4, of such a capture; by default from the .cfg's platform, or the samples
   polarisation: null      # which field of a solver's file: HH, VV, theta, phi, or a column's name
   range_step_m: null      # of profiles that don't state one
   velocity_mps: null      # away from the radar, to compensate in stepped-frequency samples

@@ -47,6 +47,16 @@ class Channel:
         return self.rows(start, stop)[:, self.index]
 
 
+def long_axes(array: Array) -> list[int]:
+    """The axes of `array` whose length is not 1."""
+    return [axis for axis, length in enumerate(array.shape) if length != 1]
+
+
+def swapped_iq(samples: np.ndarray) -> np.ndarray:
+    """`samples` with I and Q exchanged, if they have both."""
+    return 1j * samples.conj() if np.iscomplexobj(samples) else samples
+
+
 def join_iq(channels: list[Channel], start: int, stop: int, swap: bool = False) -> np.ndarray:
     """Samples of one channel, or of an I and Q pair as complex numbers. `swap` exchanges I and Q."""
     rows = channels[0].rows(start, stop)
@@ -55,7 +65,7 @@ def join_iq(channels: list[Channel], start: int, stop: int, swap: bool = False) 
         others = rows if channels[1].array is channels[0].array else channels[1].rows(start, stop)
         samples = samples.astype(np.result_type(rows, others, np.complex64))
         samples.imag = others[:, channels[1].index]
-    return 1j * samples.conj() if swap and np.iscomplexobj(samples) else samples
+    return swapped_iq(samples) if swap else samples
 
 
 def as_list(value: Any) -> list[Any]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from radarid.errors import InputError
+from radarid.io.axes import Axes, axes_among
 
 MAX_WHOLE_BYTES = 4 << 30  # for formats that can only be read whole
 
@@ -58,6 +59,8 @@ class Contents:
     stretches: list[tuple[str, int, int]] = field(default_factory=list)  # labels, with their first and end samples
     members: list[str] = field(default_factory=list)  # of an archive. Its arrays are those of the one that is chosen
     doubtful_line: int | None = None  # the first of many empty rows that were left out, and may have been samples
+    axes: dict[str, Axes] = field(default_factory=dict)  # of the arrays of pulses whose axes the file names
+    notes: tuple[str, ...] = ()  # what was assumed about those pulses
 
     def title(self, key: str) -> str:
         """The own name of the array at `key`, with its unit in brackets."""
@@ -86,6 +89,11 @@ def leaf(key: str) -> str:
     return key.rpartition(".")[2].rpartition("/")[2]
 
 
+def has_parts(dtype: np.dtype, dimensions: int) -> bool:
+    """Whether an array of records is complex. A vector's `real` and `imag` stay columns, which keys can choose."""
+    return dtype.names == ("r", "i") or (dtype.names == ("real", "imag") and dimensions > 1)
+
+
 def from_parts(pairs: np.ndarray) -> np.ndarray:
     """Records of a real and an imaginary part, of any type, as complex numbers."""
     real, imaginary = (pairs[name] for name in pairs.dtype.names or ())
@@ -94,7 +102,7 @@ def from_parts(pairs: np.ndarray) -> np.ndarray:
 
 def flattened(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
     """The numeric arrays inside nested mappings, lists and records, under dotted names."""
-    if isinstance(value, np.ndarray) and value.dtype.names == ("r", "i"):
+    if isinstance(value, np.ndarray) and has_parts(value.dtype, value.ndim):
         value = from_parts(value)
     if isinstance(value, Mapping):
         children = list(value.items())
@@ -108,3 +116,13 @@ def flattened(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
         return
     for key, child in children:
         yield from flattened(child, f"{name}.{key}" if name else str(key))
+
+
+def contents_of(variables: Mapping[str, Any]) -> Contents:
+    """The numbers among a workspace's `variables`, one of which may name the axes of its largest arrays."""
+    contents = Contents(dict(flattened(variables)))
+    if axes := axes_among(variables):
+        sizes = {key: math.prod(array.shape) for key, array in contents.arrays.items()}
+        largest = max(sizes.values(), default=0)
+        contents.axes = {key: axes for key, size in sizes.items() if size == largest}
+    return contents

@@ -30,10 +30,10 @@ def _is_table_of_files(path: Path) -> bool:
 
 
 def _is_paperwork(path: Path) -> bool:
-    """Whether a file is plainly about the data: notes, a list of files, or one of our own tables."""
+    """Whether a file is plainly about the data: notes, a radar's settings, a list of files, or one of our tables."""
     if path.suffix.lower() == ".csv" and os.access(path, os.R_OK) and _is_table_of_files(path):
         return True
-    return bool(_PAPERWORK.fullmatch(path.name))
+    return path.suffix.lower() == ".cfg" or bool(_PAPERWORK.fullmatch(path.name))
 
 
 def is_data(path: Path) -> bool:

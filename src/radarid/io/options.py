@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from radarid.io.axes import standard_axes
 from radarid.ranges import FINITE, HERTZ, POSITIVE, between, check_ranges, one_of
 
 
@@ -14,11 +15,27 @@ class PulseOptions:
     stacked: int | None = None
     chirp_samples: int | None = None
     chirp_sweep: float | None = None
+    axes: list[str] | None = None
+    transmitters: int | None = None
+    receivers: int | None = None
+    frame_rate: float | None = None
+    skip: int | None = None
+    config: str | None = None
+    lanes: int | None = None
 
     def __post_init__(self) -> None:
         prefix = "data.pulses."
         check_ranges(self, prefix, kind=one_of(["fmcw", "chirp", "range"]), axis=one_of([0, 1]), chirp_sweep=FINITE)
         check_ranges(self, prefix, **dict.fromkeys(("fast_time", "stacked", "chirp_samples"), between(1, 1 << 20)))
+        check_ranges(self, prefix, transmitters=between(1, 1024), receivers=between(1, 1024), frame_rate=HERTZ)
+        check_ranges(self, prefix, skip=between(0, 1 << 40), lanes=one_of([2, 4]))
+        if self.axes is not None:
+            standard_axes(self.axes)
+
+    @property
+    def is_set(self) -> bool:
+        """Whether these keys say that the input is pulses."""
+        return bool(self.kind or self.axes or self.config)
 
 
 @dataclass

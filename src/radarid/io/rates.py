@@ -94,8 +94,8 @@ def _constants(contents: Contents, stems: Iterable[str]) -> dict[str, float]:
     for key, array in contents.arrays.items():
         title = contents.title(key)
         if math.prod(array.shape) < 1 << 24 and unit_after("|".join(stems), title) is not None:
-            values = np.unique(whole(array).real)
-            if len(values := values[~np.isnan(values)]) == 1:
+            values = whole(array).real
+            if len(values := values[~np.isnan(values)]) and values.min() == values.max():
                 found[title] = float(values[0])
     return found
 

@@ -6,8 +6,9 @@ import re
 import numpy as np
 
 from radarid.errors import InputError
-from radarid.io.channels import MAX_CHANNELS, Channel, as_list, channels_of, named_arrays, pick
-from radarid.io.contents import Contents, words
+from radarid.io.axes import cube_advice
+from radarid.io.channels import MAX_CHANNELS, Channel, as_list, channels_of, long_axes, named_arrays, pick, probe_places
+from radarid.io.contents import Array, Contents, words
 from radarid.io.options import ReadOptions
 from radarid.io.pairs import check_alike, from_polar, named_iq, named_polar, settled
 from radarid.io.rates import Rate, find_rate, is_clock, is_named_for_rate
@@ -23,13 +24,40 @@ def _is_copy(channel: Channel, other: Channel) -> bool:
     return all(np.array_equal(channel.values(*place), other.values(*place), equal_nan=True) for place in places)
 
 
+def _is_narrow(array: Array) -> bool:
+    return math.prod(array.shape) <= MAX_CHANNELS * max(array.shape, default=0)
+
+
+def _without_copies(channels: list[Channel]) -> list[Channel]:
+    """A workspace often holds one vector under two names. Only those that agree in a few places are compared."""
+    if len({channel.key for channel in channels}) < 2:
+        return channels
+    kept = []
+    alike: dict[tuple[int, bytes], list[Channel]] = {}
+    for channel in channels:
+        if _is_narrow(channel.array):
+            probe = np.concatenate([channel.values(*place) for place in probe_places(channel.length)])
+            others = alike.setdefault((channel.length, (np.nan_to_num(probe.astype(complex)) + 0).tobytes()), [])
+            if any(_is_copy(channel, other) for other in others):
+                continue
+            others.append(channel)
+        kept.append(channel)
+    return kept
+
+
+def _refuse_cubes(arrays: dict[str, Array], contents: Contents) -> None:
+    for key, array in arrays.items():
+        if len(long_axes(array)) > 2:
+            others = f". Or choose with data.variable from {contents.listing()}" if len(arrays) > 1 else ""
+            raise InputError(cube_advice(key, array.shape) + others)
+
+
 def _candidates(contents: Contents, options: ReadOptions) -> tuple[list[Channel], list[Channel]]:
     """The series that could be the signal, and those that tell the time."""
     arrays = named_arrays(contents, options)
-    narrow = {
-        key: a for key, a in contents.arrays.items() if math.prod(a.shape) <= MAX_CHANNELS * max(a.shape, default=0)
-    }
+    narrow = {key: array for key, array in contents.arrays.items() if _is_narrow(array)}
     if options.channel is None and (wide := [key for key in arrays if key not in narrow]):
+        _refuse_cubes(arrays, contents)
         raise InputError(
             f"{wide[0]} {arrays[wide[0]].shape} is a matrix. If it holds pulses, set data.pulses.kind. Otherwise "
             f"choose with data.variable or data.channel from {contents.listing()}"
@@ -39,9 +67,7 @@ def _candidates(contents: Contents, options: ReadOptions) -> tuple[list[Channel]
     clock_names = {clock.name for clock in clocks}
     channels = [c for c in channels_of(arrays) if c.name not in clock_names]
     channels = [c for c in channels if not is_named_for_rate(contents.title(c.key))]
-    if not contents.is_table:  # a workspace often holds one vector under two names
-        channels = [c for i, c in enumerate(channels) if not any(_is_copy(c, other) for other in channels[:i])]
-    return channels, clocks
+    return channels if contents.is_table else _without_copies(channels), clocks
 
 
 def _is_real_pair(channels: list[Channel]) -> bool:
@@ -66,6 +92,8 @@ def _chosen(channels: list[Channel], contents: Contents, options: ReadOptions) -
         return iq
     if _is_real_pair(channels) and (contents.is_table or channels[0].key == channels[1].key):
         return settled(channels, contents)
+    if options.channel is None:
+        _refuse_cubes({channel.key: channel.array for channel in channels}, contents)
     names = ", ".join(f"{index}: {channel.name}" for index, channel in enumerate(channels[:MAX_CHANNELS]))
     raise InputError(
         f"{len(channels)} series could be the signal ({names or contents.listing()}). "

@@ -71,7 +71,7 @@ def read_contents(path: Path, options: ReadOptions) -> Contents:
             raise InputError("no such file")
         if not (stat := path.stat()).st_size:
             raise InputError("the file is empty")
-        module = format_of(path) or ("raw" if options.dtype else None)
+        module = format_of(path) or ("raw" if options.dtype or options.pulses.config else None)
         if module is None:
             raise InputError(f"unknown kind of file. These are read: {' '.join(FORMATS)}, and MSTAR chips")
         if module in ("matlab", "text"):

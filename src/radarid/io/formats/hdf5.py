@@ -9,7 +9,9 @@ import h5py
 import numpy as np
 
 from radarid.errors import InputError
-from radarid.io.contents import MAX_WHOLE_BYTES, Contents, OnDisk, flattened, from_parts
+from radarid.io.axes import Axes, axes_among, axes_in
+from radarid.io.contents import MAX_WHOLE_BYTES, Contents, OnDisk, flattened, from_parts, has_parts, leaf
+from radarid.io.formats import a121
 from radarid.io.options import ReadOptions
 
 MAX_NODES = 100_000
@@ -48,15 +50,26 @@ def _nodes(group: h5py.Group, name: str, above: frozenset[h5py.h5g.GroupID]) -> 
             yield from _nodes(child, child_name, above | {group.id})
 
 
+def _axes(dataset: h5py.Dataset) -> Axes:
+    """The axes of pulses that its attributes, dimension labels or scales name, or those of its group."""
+    if dataset.ndim < 2:
+        return ()
+    labels = [axis.label or (leaf(axis[0].name or "") if len(axis) else "") for axis in dataset.dims]
+    shared = axes_among(dataset.parent.attrs)
+    return axes_among(dataset.attrs) or axes_in(labels) or (shared if len(shared) == dataset.ndim else ())
+
+
 def _add_dataset(contents: Contents, path: Path, name: str, dataset: h5py.Dataset) -> None:
     if dataset.nbytes > max(MAX_WHOLE_BYTES, MOST_COMPRESSION * dataset.id.get_storage_size()):
         raise InputError(f"{name} declares {dataset.nbytes / 2**30:.1f} GiB, but holds next to nothing")
-    is_complex = dataset.dtype.names == ("r", "i")
+    is_complex = has_parts(dataset.dtype, dataset.ndim)
     for column in [None] if is_complex else dataset.dtype.names or [None]:
         dtype = np.dtype(complex) if is_complex else dataset.dtype[column] if column else dataset.dtype
         if dtype.kind in "iufc":
             key = f"{name}.{column}" if column else name
             contents.arrays[key] = OnDisk(dataset.shape, dtype, partial(_slice, path, name, column))
+            if axes := _axes(dataset):
+                contents.axes[key] = axes
             for unit in (dataset.attrs[a] for a in dataset.attrs if a.lower() in ("units", "unit") and not column):
                 contents.units[key] = _text(unit)
 
@@ -69,6 +82,8 @@ def _text(attribute: Any) -> str:
 def read(path: Path, options: ReadOptions) -> Contents:
     contents = Contents({})
     with h5py.File(path) as file:
+        if a121.is_recording(file):
+            return a121.read_recording(file, options, lambda name: partial(_slice, path, name, None))
         for count, (name, node) in enumerate(_nodes(file["/"], "", frozenset())):
             if count > MAX_NODES:
                 raise InputError(f"has over {MAX_NODES:,} groups and datasets")

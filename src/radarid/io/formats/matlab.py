@@ -7,7 +7,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from radarid.io.contents import Contents, check_size, flattened, from_parts
+from radarid.io.contents import Contents, check_size, contents_of, from_parts
 from radarid.io.options import ReadOptions
 
 NOT_NUMBERS = (b"char", b"function_handle", b"string")
@@ -51,4 +51,4 @@ def _read_earlier(path: Path) -> dict[str, Any]:
 
 def read(path: Path, options: ReadOptions) -> Contents:
     check_size(path.stat().st_size)
-    return Contents(dict(flattened(_read_v73(path) if h5py.is_hdf5(path) else _read_earlier(path))))
+    return contents_of(_read_v73(path) if h5py.is_hdf5(path) else _read_earlier(path))

@@ -15,6 +15,7 @@ DTYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "float16", "flo
 _BY_SUFFIX = {".cs8": "int8", ".cu8": "uint8", ".cs16": "int16", ".sc16": "int16", ".cs32": "int32"}
 _BY_SUFFIX |= {".cf32": "float32", ".fc32": "float32", ".cfile": "float32", ".cf64": "float64"}
 _CODES = {np.dtype(name).str[1:]: name for name in DTYPES}  # NumPy's short names, such as i2
+TI_WORD = np.dtype("<i2")
 # Misread integers leap about their whole range. These are mean steps between samples, as shares of that range.
 LEAST_ROUGHNESS = 0.05
 SMOOTHER = 0.55  # of the given type's roughness: another type that is below this is the true one
@@ -35,6 +36,10 @@ def _key_for(dtype: np.dtype) -> str:
 def sample_type(options: ReadOptions, suffix: str = "") -> np.dtype:
     """The type of one number in a raw stream. It is never guessed from the bytes."""
     given = _spelt(options.dtype or "")
+    if options.pulses.config:
+        if options.dtype and given != TI_WORD:
+            raise InputError(f"a TI capture holds int16, so leave out data.dtype={options.dtype}")
+        return TI_WORD
     if named := _BY_SUFFIX.get(suffix.lower()):  # a suffix leaves only the byte order open
         return given if given is not None and given.name == named else np.dtype(named).newbyteorder("<")
     if given is None:
@@ -85,12 +90,14 @@ def read(path: Path, options: ReadOptions) -> Contents:
         return text.read(path, options)
     dtype = sample_type(options, path.suffix)
     channels = 2 if path.suffix.lower() in _BY_SUFFIX else options.raw_channels
+    channels = 1 if options.pulses.config else channels
     frames = path.stat().st_size // (dtype.itemsize * channels)  # a capture may end in mid-frame
 
     def part(slices: tuple[slice, ...]) -> np.ndarray:
         start, stop, _ = slices[0].indices(frames)
         numbers = np.fromfile(path, dtype, (stop - start) * channels, offset=start * channels * dtype.itemsize)
-        return numbers[: len(numbers) // channels * channels].reshape(-1, channels)
+        return numbers[: len(numbers) // channels * channels].reshape(-1, channels)[:, *slices[1:]]
 
-    check_plausible(np.concatenate([part((slice(*place),)) for place in probe_places(frames)], dtype=dtype))
+    if not options.pulses.config:  # whose type is known, and whose neighbouring words are not neighbours in time
+        check_plausible(np.concatenate([part((slice(*place),)) for place in probe_places(frames)], dtype=dtype))
     return Contents({"samples": OnDisk((frames, channels), dtype, part)})
