@@ -11,6 +11,7 @@ from radarid.backend.fitted import Fitted
 from radarid.decision.evidence import verdict_bias
 from radarid.errors import InputError
 
+MOST_BIASES = 16  # more classes than this have too few held-out clips each to set a bias by
 USUAL_RATES = (0.01, 0.05, 0.2)
 LENIENCE = 1.5  # times the errors expected, since the held-out rate is itself an estimate
 TRIALS_PER_RECORDING = 5  # its clips err together, so they count as no more independent trials than this
@@ -20,13 +21,42 @@ UNMEASURED = (
 )
 
 
+def _fit_scale(scores: Tensor, labels: Tensor) -> tuple[Tensor, float]:
+    """`fit_softmax` with no biases. All the samples then bear on one number, so they share one sample's doubt."""
+    classes, doubt = scores.shape[1], 1 / (len(labels) + 2)
+    counts = labels.bincount()
+    weights = 1 / (counts.count_nonzero() * counts[labels])
+    scores = (scores - scores.amax(1, True)).float()
+    wanted = float(weights @ torch.lerp(scores.gather(1, labels[:, None])[:, 0], scores.mean(1), doubt))
+    if wanted <= float(weights @ scores.mean(1)):  # no better than chance
+        return 1e-3 / (1e-30 - scores.mean().double()), math.log(classes)
+    scale, low, high = 1.0, 0.0, math.inf
+    for _ in range(60):
+        odds = (scale * scores).clamp_min_(-60).exp_()  # less would be slow, and count for nothing
+        totals = odds.sum(1)
+        means = odds.mul_(scores).sum(1) / totals
+        slope = float(weights @ means) - wanted
+        curvature = float(weights @ (odds.mul_(scores).sum(1) / totals - means.square()))
+        loss = float(weights @ totals.log()) - scale * wanted
+        if slope**2 <= 1e-5 * loss * curvature:
+            break
+        low, high = (low, scale) if slope > 0 else (scale, high)
+        newton = scale - slope / max(curvature, 1e-30)
+        scale = newton if low < newton < high else math.sqrt(low * high) or high / 4
+    return torch.tensor(scale, dtype=torch.float64), loss
+
+
 def fit_softmax(scores: Tensor, labels: Tensor, ridge: float) -> tuple[Tensor, Tensor, float]:
     """The scale and biases (classes,) that best turn `scores` into probabilities, and their log loss.
 
     Classes count equally. Each one's targets fall short of 1 by one sample's worth (Platt's correction), so
     separable data give finite odds. `ridge` holds the biases back. The problem is convex: Newton solves it.
     """
-    classes, scores = scores.shape[1], scores.double().T.contiguous()
+    classes = scores.shape[1]
+    if classes > MOST_BIASES:
+        scale, least_loss = _fit_scale(scores, labels)
+        return scale, scale.new_zeros(classes), least_loss
+    scores = scores.double().T.contiguous()
     if classes == 1:
         return scores.new_ones(()), scores.new_zeros(1), 0.0
     counts = labels.bincount(minlength=classes).double()

@@ -30,11 +30,13 @@ def verdict_bias(probabilities: np.ndarray, labels: np.ndarray, groups: np.ndarr
     Averaging removes the scatter of clips, and leaves that of recordings, which differs between classes.
     This puts the boundary equally many of those standard deviations from each class.
     """
-    evidence, classes = log_evidence(probabilities, labels), range(probabilities.shape[1])
     leads = []
-    for label in classes:
-        rows, members = evidence[labels == label], np.unique(groups[labels == label], return_inverse=True)[1]
-        means = np.stack([np.bincount(members, column) for column in rows.T]) / np.bincount(members)
+    for label in range(probabilities.shape[1]):
+        own = labels == label
+        rows, members = log_evidence(probabilities[own], labels[own]), np.unique(groups[own], return_inverse=True)[1]
+        sums = np.zeros((members.max() + 1, rows.shape[1]))
+        np.add.at(sums, members, rows)
+        means = sums.T / np.bincount(members)
         leads.append(means[label] - np.delete(means, label, 0).max(0))
     lead, counts = max(0, np.mean([x.mean() for x in leads])), np.array([len(x) for x in leads])
     variances = np.array([x.var() for x in leads]) + (LEAST_SPREAD * lead) ** 2 + 1e-12

@@ -49,34 +49,48 @@ class Moments:
 
     def update(self, features: Tensor, labels: Tensor, weights: Sequence[float] | None = None) -> "Moments":
         """Take in `features` (N, D) with `labels` (N,), in place. A row counts as many as its class's weight."""
-        for label in labels.unique().tolist():
-            rows, weight = features[labels == label], weights[label % len(weights)] if weights else 1.0
-            mean = rows.mean(0)
-            rows -= mean
-            self._scatter_of(label).add_(rows.T @ rows, alpha=weight)
-            self._join(label, weight * len(rows), mean.double())
-        return self
+        present, places, counts = labels.unique(return_inverse=True, return_counts=True)
+
+        def means_of(rows: Tensor) -> Tensor:
+            return rows.new_zeros(len(present), rows.shape[1]).index_add_(0, places, rows) / counts.unsqueeze(1)
+
+        means = means_of(features)
+        rows = features - means[places]
+        means = means.double() + means_of(rows)  # which takes back the rounding of the first sums
+        if weights:
+            own = self.counts.new_tensor(weights)[present % len(weights)]
+            rows *= own.sqrt().to(rows)[places, None]
+            counts = counts * own
+        self._add_scatter(rows, labels)
+        return self._join(present, counts.to(self.counts), means)
 
     def add(self, other: "Moments") -> "Moments":
         """Take in all that `other` has seen, in place."""
         self.scatter += other.scatter.to(self.scatter)
-        for label, count in enumerate(other.counts.tolist()):
-            if count:
-                self._join(label, count, other.means[label].to(self.means))
-        return self
+        present = other.counts.nonzero()[:, 0]
+        counts, means = other.counts[present].to(self.counts), other.means[present].to(self.means)
+        return self._join(present.to(counts.device), counts, means)
 
     def select(self, columns: Tensor) -> "Moments":
         """The moments of the features at `columns` alone."""
         return Moments(self.counts, self.means[:, columns], self.scatter[:, columns][..., columns])
 
-    def _scatter_of(self, label: int) -> Tensor:
-        return self.scatter[label * len(self.scatter) // len(self.counts)]
+    def _add_scatter(self, rows: Tensor, labels: Tensor) -> None:
+        """Add rowsᵀ·rows, each row to the matrix of its label."""
+        owners = labels * len(self.scatter) // len(self.counts)
+        matrices = owners.unique().tolist()
+        for matrix in matrices:
+            own = rows if len(matrices) == 1 else rows[owners == matrix]
+            self.scatter[matrix] += own.T @ own
 
-    def _join(self, label: int, count: float, mean: Tensor) -> None:
-        gap, share = mean - self.means[label], count / (self.counts[label] + count)
-        self._scatter_of(label).addr_(gap * (self.counts[label] * share), gap)
-        self.means[label] += gap * share
-        self.counts[label] += count
+    def _join(self, labels: Tensor, counts: Tensor, means: Tensor) -> "Moments":
+        """Take in the `counts` and `means` of distinct `labels`. How far each mean moves adds to the scatter."""
+        before = self.counts[labels]
+        gaps, shares = means - self.means[labels], counts / (before + counts)
+        self._add_scatter((gaps * (before * shares).sqrt().unsqueeze(1))[before > 0], labels[before > 0])
+        self.means[labels] += gaps * shares.unsqueeze(1)
+        self.counts[labels] += counts
+        return self
 
 
 def between_class_rows(counts: Tensor, means: Tensor) -> Tensor:

@@ -35,11 +35,11 @@ def discriminants(
     covariance.diagonal().mul_(1 + max(shrinkage, LEAST_SHRINKAGE)).add_(SPREAD_FLOOR**2 * max(shrinkage, 1e-3))
     covariance.addmm_(nuisance.T.to(covariance), nuisance.to(covariance))
     factor, centre = torch.linalg.cholesky(covariance), moments.means.mean(0)
+    whitened = torch.linalg.solve_triangular(factor, (moments.means - centre).T, upper=False)
     pairs = []
     for size in sizes:
-        gaps = (moments.means - centre)[:, :size].T
-        weights = torch.cholesky_solve(gaps, factor[:size, :size])
-        pairs.append((weights, -(weights * (centre[:size, None] + gaps / 2)).sum(0)))
+        weights = torch.linalg.solve_triangular(factor[:size, :size].T, whitened[:size], upper=True)
+        pairs.append((weights, -centre[:size] @ weights - whitened[:size].square().sum(0) / 2))
     return pairs
 
 

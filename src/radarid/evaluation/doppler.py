@@ -77,8 +77,6 @@ class DopplerExaminer(Examiner[DopplerModel, Recording]):
                 report.warnings.append(f"The threshold was dropped, since {UNMEASURED}.")
             return
         chosen, paper = record.summary["chosen"], record.summary["paper"]
-        flattered = "" if record.summary["by_recording"] else " Stretches of time were held out, which flatters both."
-        report.notes += [
-            f"Cross-validated error in training: {percent(chosen['error'])}; "
-            f"with the paper's recipe: {percent(paper['error'])}.{flattered}",
-        ]
+        flattered = "" if record.summary["by_recording"] else " Stretches of time were held out, which flatters this."
+        beside = f"; with the paper's recipe: {percent(paper['error'])}" if paper else ""
+        report.notes.append(f"Cross-validated error in training: {percent(chosen['error'])}{beside}.{flattered}")

@@ -11,8 +11,11 @@ from radarid.evaluation.outcome import Outcome, Result, outcome_of, results_of
 from radarid.evaluation.report.page import Report, report_on
 from radarid.evaluation.report.sections import Section
 from radarid.inference.models import ModelT, for_run, on_device
+from radarid.progress import heading, with_progress
 from radarid.signal.tracks import TrackT
 from radarid.training.splits import hold_out
+
+TRACKS_PER_STEP = 64  # of the progress bar
 
 
 class Examiner(ABC, Generic[ModelT, TrackT]):
@@ -59,7 +62,8 @@ class Examiner(ABC, Generic[ModelT, TrackT]):
         """The report on labelled `tracks`, which `tested_on` describes. A `stand_in` gives the figures, if set."""
         tested = self._running if stand_in is None else for_run(stand_in, self.config)
         self._check_labels(tracks)
-        results = results_of(tested, tracks, self.config)
+        parts = [tracks[start : start + TRACKS_PER_STEP] for start in range(0, len(tracks), TRACKS_PER_STEP)]
+        results = [one for part in with_progress(parts, "Testing") for one in results_of(tested, part, self.config)]
         if known := [result for result in results if result.track.label in tested.classes]:
             outcome = outcome_of(tested, known, self._positive())
             report = report_on(outcome, tested_on or f"test {self.tracks_name}", tested.place_of)
@@ -85,7 +89,8 @@ class Examiner(ABC, Generic[ModelT, TrackT]):
                 f"The model is fitted but untested: a class has too few {self.tracks_name} for any to be held out."
             )
         try:
-            stand_in, held = self._fit_without(*split)
+            with heading("Held-out fit"):
+                stand_in, held = self._fit_without(*split)
             return self.report(held, f"held-out {self.tracks_name}", stand_in)
         except InputError as error:  # too little is left on one side, which is no reason to lose the model
             return self._untested(f"The model is fitted but untested, since with {self.tracks_name} held out: {error}")

@@ -1,7 +1,7 @@
 """The clips on which recipes are tried, and the held-out scores of those that use SRA."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -16,6 +16,7 @@ from radarid.doppler.sra import SRA
 from radarid.training.sample import Sample
 
 EQUAL_DIMS = (10, 30, 100)
+CLIPS_AT_ONCE = 1024
 TILT_DB, TILT_EVERY = 10.0, 4
 
 
@@ -28,13 +29,18 @@ def tilted(clips: Tensor) -> Tensor:
 
 
 class Trial:
-    """A sample's clips, and then tilted copies of some of them, which are scored but never fitted on."""
+    """A sample's clips, and then tilted copies of some of them, which are scored but never fitted on.
+
+    `judged` are the rows that rank candidates.
+    """
 
     def __init__(self, sample: Sample) -> None:
         self.clips = torch.cat([sample.clips, tilted(sample.clips[::TILT_EVERY])])
         self.labels, self.folds = (torch.cat([rows, rows[::TILT_EVERY]]) for rows in (sample.labels, sample.folds))
         self.genuine = torch.arange(len(self.clips)) < len(sample.clips)
         self.sample = sample
+        own, copies = sample.judged(), torch.arange(len(sample.clips), len(self.clips))
+        self.judged = torch.cat([own, copies[:: max(1, len(sample.clips) // len(own))]])
 
     def held_out(self) -> list[Tensor]:
         """A mask of each fold's clips."""
@@ -44,7 +50,8 @@ class Trial:
 @dataclass
 class Candidate:
     recipe: Recipe
-    scores: Tensor  # (a trial's clips, classes), each clip's from a fit without its fold
+    scores: Tensor  # (a trial's judged clips, classes), each clip's from a fit without its fold
+    all_scores: Tensor | None = None  # the same for all its clips, if this may become the model as it is
 
 
 def fitting_dims(dims: Sequence[int], counts: Tensor, features: int) -> tuple[int, ...]:
@@ -53,7 +60,7 @@ def fitting_dims(dims: Sequence[int], counts: Tensor, features: int) -> tuple[in
 
 
 def subspace_candidates(
-    trial: Trial, conditioning: Conditioning, recipe: SubspaceRecipe, vary_dims: bool
+    trial: Trial, conditioning: Conditioning, recipe: SubspaceRecipe, vary_dims: bool, after_fold: Callable[[], None]
 ) -> Iterator[Candidate]:
     """`recipe` and, if `vary_dims`, the same with subspaces of equal size. One fit for each fold serves all."""
     transform = recipe.transform()
@@ -65,14 +72,14 @@ def subspace_candidates(
         (size,) * classes for size in EQUAL_DIMS if vary_dims and size <= min(int(fewest.min()) // 2, features.shape[1])
     ]
     largest = fitting_dims([max(sizes) for sizes in zip(*choices, strict=True)], fewest, features.shape[1])
-    squares = features.new_empty(len(features), sum(largest))
-    for rows in folds:
-        squares[rows] = (
-            SRA(largest)
-            .fit(features[~rows & trial.genuine], trial.labels[~rows & trial.genuine])
-            .coordinates(features[rows])
-            .square()
-        )
-    for dims in dict.fromkeys(choices):
-        distances = [part[:, :size].sum(1) for part, size in zip(squares.split(largest, 1), dims, strict=True)]
-        yield Candidate(replace(recipe, dims=dims), -torch.stack(distances, 1).clamp_min(1e-30).log())
+    distances = {dims: features.new_empty(len(features), classes) for dims in choices}
+    for held in folds:
+        sra = SRA(largest).fit(features[~held & trial.genuine], trial.labels[~held & trial.genuine])
+        for rows in held.nonzero()[:, 0].split(CLIPS_AT_ONCE):
+            squares = sra.coordinates(features[rows]).square().split(largest, 1)
+            for dims, own in distances.items():
+                own[rows] = torch.stack([part[:, :size].sum(1) for part, size in zip(squares, dims, strict=True)], 1)
+        after_fold()
+    for dims, own in distances.items():
+        scores = -own.clamp_min(1e-30).log()
+        yield Candidate(replace(recipe, dims=dims), scores[trial.judged], scores)

@@ -11,6 +11,7 @@ from radarid.backend.chunks import on_all_cores
 from radarid.decision.calibration import fit_softmax
 from radarid.doppler.moments import Moments
 from radarid.doppler.pooled import discriminants
+from radarid.training.candidates import Trial
 from radarid.training.sample import Sample
 from radarid.training.splits import FOLDS
 
@@ -30,13 +31,13 @@ class Tuned(NamedTuple):
 class CrossValidation:
     """The statistics of a `sample`'s `features` (N, D) without each of its folds.
 
-    Further rows of `features` are scored but never fitted on. `folds` then gives the fold of every row.
+    With a `trial` of that sample, there is a row of `features` for each of its clips.
     """
 
-    def __init__(self, features: Tensor, sample: Sample, folds: Tensor | None = None) -> None:
+    def __init__(self, features: Tensor, sample: Sample, trial: Trial | None = None) -> None:
         self.features = features
         self.sample = sample
-        self.folds = sample.folds if folds is None else folds
+        self.folds, self.judged = (trial.folds, trial.judged) if trial else (sample.folds, sample.judged())
         self.classes = len(sample.weights)
         nothing = partial(Moments.zeros, self.classes, features.shape[1], True)
         parts = [  # weighted, or the classes would share the covariance more evenly than in the final model
@@ -47,26 +48,27 @@ class CrossValidation:
         self.others = [reduce(Moments.add, parts[:k] + parts[k + 1 :], nothing()) for k in range(FOLDS)]
 
     def scores(self, columns: Tensor, settings: Sequence[tuple[Tensor, float]], sizes: Sequence[int]) -> Tensor:
-        """Held-out scores (settings × sizes, N, classes) from the leading `sizes` of the features at `columns`.
+        """Held-out scores (settings × sizes, judged rows, classes) from the leading `sizes` of the features at `columns`.
 
         Each setting is a nuisance (rank, D) and a shrinkage.
         """
-        scores = self.features.new_empty(len(self.features), len(settings) * len(sizes) * self.classes)
+        folds = self.folds[self.judged]
+        scores = self.features.new_empty(len(settings), len(sizes), len(folds), self.classes)
 
         def score(fold: int) -> None:
-            moments, rows = self.others[fold].select(columns), self.folds == fold
-            pairs = [
-                pair
-                for nuisance, shrinkage in settings
-                for pair in discriminants(moments, nuisance[:, columns], shrinkage, sizes)
-            ]
-            weights = scores.new_zeros(self.features.shape[1], len(pairs), self.classes)
-            for index, (part, _) in enumerate(pairs):
-                weights[columns[: len(part)], index] = part.float()
-            scores[rows] = self.features[rows] @ weights.flatten(1) + torch.cat([b for _, b in pairs]).float()
+            moments, rows = self.others[fold].select(columns), (folds == fold).nonzero()[:, 0]
+            features = self.features[self.judged[rows]].index_select(1, columns)
+            for own, (nuisance, shrinkage) in zip(scores, settings, strict=True):
+                weights = scores.new_zeros(len(columns), len(sizes), self.classes)
+                pairs = discriminants(moments, nuisance[:, columns], shrinkage, sizes)
+                for index, (part, _) in enumerate(pairs):
+                    weights[: len(part), index] = part
+                offsets = torch.cat([offsets for _, offsets in pairs]).float()
+                found = torch.addmm(offsets, features, weights.flatten(1))
+                own[:, rows] = found.unflatten(1, (-1, self.classes)).movedim(0, 1)
 
-        on_all_cores(score, self.folds.unique().tolist())
-        return scores.unflatten(1, (-1, self.classes)).movedim(0, 1)
+        on_all_cores(score, folds.unique().tolist())
+        return scores.flatten(0, 1)
 
     def tuned(
         self,
@@ -79,7 +81,7 @@ class CrossValidation:
         columns = torch.arange(self.features.shape[1]) if columns is None else columns
         nuisance, sizes = self.features[:0] if nuisance is None else nuisance, sizes or [len(columns)]
         scores = self.scores(columns, [(nuisance, shrinkage) for shrinkage in shrinkages], sizes)
-        labels = self.sample.labels
+        labels = self.sample.labels[self.judged[self.judged < len(self.sample.labels)]]
         fits = on_all_cores(lambda own: fit_softmax(own[: len(labels)], labels, self.sample.ridge), scores)
         best = min(range(len(fits)), key=lambda index: fits[index][2])
         scale, bias, loss = fits[best]

@@ -87,7 +87,7 @@ class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
         self.moments = {"": no_moments(self.model)}  # by the prefix that they are stored under
         if self.dwell_fit:
             self.moments[DWELL] = self.dwell_fit.no_moments(self.model.device)
-        self.fingerprints: dict[str, str] = {}
+        self.fingerprints = dict(self.dwell_fit.site.fingerprints) if self.dwell_fit else {}
         self.clips_seen = 0
 
     def _gather(self, batch: ClipBatch) -> None:
@@ -141,5 +141,6 @@ class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
         figures: dict[str, float] = {"clips": sum(counts.values())}
         if self.data.earlier is None:  # adding to a model measures nothing anew
             chosen, paper = record.summary["chosen"], record.summary["paper"]
-            figures |= {"error": chosen["error"], "loss": chosen["loss"], "paper_error": paper["error"]}
+            figures |= {"error": chosen["error"], "loss": chosen["loss"]}
+            figures |= {"paper_error": paper["error"]} if paper else {}
         return figures

@@ -8,15 +8,19 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from radarid.backend.chunks import on_all_cores
+from radarid.backend.chunks import map_chunks, on_all_cores
+from radarid.backend.spectra import chunk_rows
 from radarid.backend.tensors import interleaved
 from radarid.decision.novelty import Novelty
 from radarid.decision.presence import Claim, Gaussians, Presence
+from radarid.decision.recogniser import Segments
 from radarid.doppler.dwell import DwellModel, DwellRecipe
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.moments import Moments
 from radarid.doppler.pooled import pooled_covariance
 from radarid.errors import InputError
+from radarid.inference.batches import batches_of, joined_runs
+from radarid.progress import stage, with_progress
 from radarid.signal.clips import ClipFormat
 from radarid.signal.recording import Recording
 from radarid.training.cross_validation import CrossValidation
@@ -32,7 +36,7 @@ from radarid.training.rivals import (
     simulated_rivals,
     site_backgrounds,
 )
-from radarid.training.sample import Sample, draw_sample
+from radarid.training.sample import BATCH_NUMBERS, Sample, draw_sample
 from radarid.training.splits import FOLDS
 from radarid.training.weakening import high_passed, in_front_of, in_noise
 
@@ -52,9 +56,17 @@ DWELLS_PER_EXAMPLE = 2.0  # they overlap by half
 SHRINKAGES = (0.03, 0.3, 3.0)
 
 
+def _clip_counts(model: DopplerModel, recordings: Sequence[Recording]) -> dict[str, list[int]]:
+    """For each class of `model`, the number of clips in each of its `recordings`."""
+    counts: dict[str, list[int]] = {name: [] for name in model.classes}
+    for one in recordings:
+        counts[one.label].append(model.form.count(one))
+    return counts
+
+
 def _dwell_clips(model: DopplerModel, recordings: Sequence[Recording]) -> int:
     """The longest dwell that the recordings of each class hold enough of, or 0. The model's usual one is the most."""
-    counts = [[model.form.count(one) for one in recordings if one.label == name] for name in model.classes]
+    counts = _clip_counts(model, recordings).values()
     shortest = max(SHORTEST_SHARE * model.dwell_clips, FEWEST_SAMPLES / model.clip_samples)
     for clips in range(model.dwell_clips, math.ceil(shortest) - 1, -1):
         whole = [sum(count // clips for count in own) for own in counts]
@@ -108,7 +120,8 @@ class DwellFit:
         dwell = DwellModel(DwellRecipe(clips, SHRINKAGES), model.conditioning, model.classes.index(model.positive))
         pattern = floor_patterns(model.conditioning, clips, sample.clips.shape[1], model.form.dtype)[0]
         dwell.noise_floor.fit(model.conditioning.of_dwells(sample.clips, clips), pattern, CLEANEST)
-        fit = cls(dwell, model.form, sample, background)
+        with stage("Learning backgrounds"):
+            fit = cls(dwell, model.form, sample, background)
         model.dwell = fit._tuned(dwell, sample)
         return fit
 
@@ -127,7 +140,7 @@ class DwellFit:
         for condition, ratio_db in enumerate(NOISE_DB):
             yield condition, in_noise(dwells, powers, ratio_db), labels
         yield IN_BACKGROUND, in_front_of(dwells, powers, self.simulated_pool, BACKGROUND_DB), labels
-        yield FILTERED, high_passed(dwells), labels
+        yield FILTERED, map_chunks(high_passed, dwells, rows=chunk_rows(dwells)), labels
         if len(self.site.pool):
             yield AT_SITE, in_front_of(dwells, powers, self.site.pool, SITE_DB), labels
         if len(self.companions) and (rows := labels != self.positive).any():
@@ -136,13 +149,19 @@ class DwellFit:
     def _tuned(self, dwell: DwellModel, sample: Sample) -> DwellModel:
         """`dwell`, with a shrinkage and a calibration for each condition in which classes are told apart."""
         conditions = islice(self._conditions(sample.clips, sample.labels), TOLD_APART)
-        trials = [CrossValidation(embedded(dwell, dwells), sample) for _, dwells, _ in conditions]
-        _, shrinkages, sizes, scales, biases = zip(*(one.tuned(shrinkages=SHRINKAGES) for one in trials), strict=True)
+        wholes, settings = [], []
+        with stage("Tuning dwells", TOLD_APART) as step:
+            for _, dwells, _ in conditions:
+                trial = CrossValidation(embedded(dwell, dwells), sample)
+                wholes.append(trial.whole)
+                settings.append(trial.tuned(shrinkages=SHRINKAGES))
+                step()
+        _, shrinkages, sizes, scales, biases = zip(*settings, strict=True)
         tuned = DwellModel(replace(dwell.recipe, shrinkages=shrinkages), dwell.conditioning, dwell.positive)
         tuned.noise_floor = dwell.noise_floor
-        seen = torch.ones(len(trials), sizes[0], dtype=torch.bool)
+        seen = torch.ones(len(wholes), sizes[0], dtype=torch.bool)
         tuned.discriminant.set_members(seen, torch.stack(scales), torch.empty(0, sizes[0]), torch.stack(biases))
-        tuned.discriminant.solve(Moments.stacked([one.whole for one in trials]))
+        tuned.discriminant.solve(Moments.stacked(wholes))
         return tuned
 
     def no_moments(self, device: torch.device) -> Moments:
@@ -204,11 +223,15 @@ class DwellFit:
         """Gather and solve in this process."""
         assert model.dwell
         moments = self.no_moments(model.device)
-        for recording in recordings:
-            for dwells in dwells_of(recording, model.form, model.dwell_clips):
-                self.gather(
-                    moments, model.dwell, dwells, torch.full((len(dwells),), model.classes.index(recording.label))
-                )
+
+        def cut(recording: Recording) -> Iterator[Segments]:
+            label = model.classes.index(recording.label)
+            for dwells in dwells_of(recording, model.form, model.dwell_clips, {}):
+                yield dwells, torch.full((len(dwells),), label)
+
+        size = model.form.times(model.dwell_clips).clips_in(BATCH_NUMBERS)
+        for runs in batches_of(with_progress(recordings, "Gathering dwells"), cut, size):
+            self.gather(moments, model.dwell, *joined_runs(runs))
         self.solve(model, moments, self.site.features)
 
     def solve(self, model: DopplerModel, targets: Moments, site: Tensor) -> None:

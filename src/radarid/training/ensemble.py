@@ -22,7 +22,8 @@ from radarid.doppler.moments import Moments
 from radarid.doppler.pooled import PooledMahalanobis, Products, product_count
 from radarid.doppler.recipes import PooledRecipe
 from radarid.errors import InputError
-from radarid.training.candidates import TILT_EVERY, Candidate, Trial
+from radarid.progress import stage, with_progress
+from radarid.training.candidates import CLIPS_AT_ONCE, TILT_EVERY, Candidate, Trial
 from radarid.training.cross_validation import SHRINKAGES, CrossValidation
 from radarid.training.pruning import Bank, useful_blocks
 from radarid.training.weakening import CLIP_LEVELS
@@ -78,16 +79,19 @@ class Ensemble:
         self.sets = _block_sets(useful_blocks(trial.sample, prepare, options), options)
         self.bank = Bank({block for chosen in self.sets for block in chosen}, prepare, phase_weight)
         few = trial.sample.thinned(WEAKER_CLIPS)
-        plain = self.bank(trial.clips)
-        weaker = [self.bank(few.in_noise(ratio_db).clips) for ratio_db in CLIP_LEVELS[1:]]
-        source = self._columns(self.sets[0])
-        counts = COMPONENTS if options.components is None else [options.components]
-        self.counts = sorted({min(count, len(source)) for count in counts})
-        self.products = Products(self.counts[-1]).fit(torch.cat([plain[trial.genuine], *weaker]), source)
-        features, *weaker = (map_chunks(self.products, part, rows=1024) for part in (plain, *weaker))
-        self.levels = [CrossValidation(features, trial.sample, trial.folds)]
-        self.levels += [CrossValidation(part, few) for part in weaker]
-        self.nuisance = _tilt_nuisance(features, trial)
+        with stage("Making features", 3) as step:
+            plain = self.bank(trial.clips)
+            step()
+            weaker = [self.bank(few.in_noise(ratio_db).clips) for ratio_db in CLIP_LEVELS[1:]]
+            step()
+            source = self._columns(self.sets[0])
+            counts = COMPONENTS if options.components is None else [options.components]
+            self.counts = sorted({min(count, len(source)) for count in counts})
+            self.products = Products(self.counts[-1]).fit(torch.cat([plain[trial.genuine], *weaker]), source)
+            features, *weaker = (map_chunks(self.products, part, rows=1024) for part in (plain, *weaker))
+            self.levels = [CrossValidation(features, trial.sample, trial)]
+            self.levels += [CrossValidation(part, few) for part in weaker]
+            self.nuisance = _tilt_nuisance(features, trial)
         self.tilts = (False, True) if options.ignore_tilt is None else (options.ignore_tilt,)
         self.shrinkages = SHRINKAGES if options.shrinkage is None else (options.shrinkage,)
         tried = len(self.sets) * len(self.tilts) * len(self.shrinkages) * len(self.counts)
@@ -109,19 +113,19 @@ class Ensemble:
 
     def candidates(self) -> Iterator[Candidate]:
         """Each choice of poolings, of ignoring tilt, of shrinkage, and of products, for clips as they were recorded."""
-        settings = [(self._nuisance(tilt), shrinkage) for tilt, shrinkage in product(self.tilts, self.shrinkages)]
-        for blocks in self.sets:
-            scores = self.levels[0].scores(self._columns(blocks, self.counts[-1]), settings, self._sizes(blocks))
-            for (tilt, shrinkage, count), own in zip(
-                product(self.tilts, self.shrinkages, self.counts), scores, strict=True
-            ):
-                yield Candidate(self._lone(blocks, count, shrinkage, tilt), own)
+        for blocks in with_progress(self.sets, "Comparing recipes"):
+            columns, sizes = self._columns(blocks, self.counts[-1]), self._sizes(blocks)
+            for tilt in self.tilts:
+                settings = [(self._nuisance(tilt), shrinkage) for shrinkage in self.shrinkages]
+                recipes = [self._lone(blocks, n, value, tilt) for value, n in product(self.shrinkages, self.counts)]
+                # They are cloned, since a view would keep its neighbours' scores alive.
+                yield from map(Candidate, recipes, map(torch.clone, self.levels[0].scores(columns, settings, sizes)))
 
     def weaker_members(self) -> Iterator[Member]:
         """The best lone discriminant for each level of added noise."""
         blocks, tilt = self.sets[0], self.tilts[0]
         columns, sizes = self._columns(blocks, self.counts[-1]), self._sizes(blocks)
-        for level, trial in enumerate(self.levels[1:], 1):
+        for level, trial in enumerate(with_progress(self.levels[1:], "Tuning for weaker targets"), 1):
             best = trial.tuned(columns, self.shrinkages, sizes, self._nuisance(tilt))
             recipe = self._lone(blocks, self.counts[sizes.index(best.size)], best.shrinkage, tilt)
             yield Member(replace(recipe, levels=(level,)), best.scale, best.bias)
@@ -161,8 +165,9 @@ class Ensemble:
 
         def score(fold: int) -> None:
             moments = Moments.stacked([level.others[fold].select(columns) for level in self.levels])
-            rows = recorded.folds == fold
-            scores[rows] = deepcopy(unsolved).solve(moments)(recorded.features[rows][:, columns])
+            solved = deepcopy(unsolved).solve(moments)
+            for rows in (recorded.folds == fold).nonzero()[:, 0].split(CLIPS_AT_ONCE):
+                scores[rows] = solved(recorded.features[rows][:, columns])
 
         on_all_cores(score, recorded.folds.unique().tolist())
         return scores

@@ -1,7 +1,7 @@
 """Error rates of scores."""
 
 import numpy as np
-from sklearn.metrics import balanced_accuracy_score, roc_curve
+from sklearn.metrics import roc_curve
 
 
 def detection_curve(
@@ -27,4 +27,5 @@ def balanced_error(scores: np.ndarray, labels: np.ndarray) -> float:
     """The equal error rate of two classes, or the mean share of mistakes in each of more."""
     if scores.shape[1] == 2:
         return detection_rates(scores[:, 1] - scores[:, 0], labels == 1)["eer"]
-    return 1 - float(balanced_accuracy_score(labels, scores.argmax(1)))
+    counts = np.bincount(labels)
+    return float(np.mean(np.bincount(labels, scores.argmax(1) != labels)[counts > 0] / counts[counts > 0]))

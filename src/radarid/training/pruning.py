@@ -11,6 +11,7 @@ from radarid.backend.chunks import map_chunks
 from radarid.backend.spectra import chunk_rows
 from radarid.config.schema import ModelOptions
 from radarid.doppler.bank import POOLINGS, BankConstants, Block, bank, blocks_for, window_ladder
+from radarid.progress import stage
 from radarid.training.cross_validation import CrossValidation
 from radarid.training.sample import Sample
 from radarid.training.weakening import CLIP_LEVELS
@@ -21,6 +22,7 @@ NEGLIGIBLE_LOSS = 0.02  # added to each loss, so that a few clips of an easy pro
 PRUNING_CLIPS = 5000
 LEVELS = (CLIP_LEVELS[0], CLIP_LEVELS[-1])  # as recorded, and in noise of about the target's own power
 SHRINKAGE = 0.1
+DROPPED_FIRST = ("spread", "peak", "envelope", "power", "lines", "slow")
 
 
 class Bank:
@@ -55,10 +57,24 @@ def useful_blocks(sample: Sample, prepare: Callable[[Tensor], Tensor], options: 
     samples = sample.clips.shape[1]
     given = options.windows or ([options.window] if options.window else [])
     ladder = given or window_ladder(samples)
-    poolings = set(options.poolings or POOLINGS)
-    blocks = blocks_for(ladder, sorted(poolings), samples)
+    blocks = blocks_for(ladder, sorted(set(options.poolings or POOLINGS)), samples)
     if not blocks or (given and options.poolings):
         return blocks
+    with stage("Choosing windows", MOST_WINDOWS * len(ladder) + len(DROPPED_FIRST)) as step:
+        return _pruned(sample, prepare, options, blocks, ladder, step)
+
+
+def _pruned(
+    sample: Sample,
+    prepare: Callable[[Tensor], Tensor],
+    options: ModelOptions,
+    blocks: Sequence[Block],
+    ladder: Sequence[int],
+    step: Callable[[], None],
+) -> list[Block]:
+    """Those of `blocks` that help. `ladder` holds their windows, and `step` is called for each set that is tried."""
+    given = ladder if options.windows or options.window else []
+    poolings = set(options.poolings or POOLINGS)
     # Whether the phase term pays is left to the ensemble.
     features = Bank([block for block in blocks if block[1] != "phase" or options.poolings], prepare, 1 / math.pi)
     few = sample.thinned(PRUNING_CLIPS)
@@ -66,6 +82,7 @@ def useful_blocks(sample: Sample, prepare: Callable[[Tensor], Tensor], options: 
 
     @cache
     def log_loss(chosen: tuple[Block, ...]) -> float:
+        step()
         if not len(columns := features.columns(chosen)):
             return math.inf
         return sum(math.log(one.tuned(columns, [SHRINKAGE]).loss + NEGLIGIBLE_LOSS) for one in trials) / len(trials)
@@ -77,7 +94,7 @@ def useful_blocks(sample: Sample, prepare: Callable[[Tensor], Tensor], options: 
             break
         windows, loss = windows | {best}, lowest
     loss = log_loss(_among(blocks, windows, poolings))
-    for name in () if options.poolings else ("spread", "peak", "envelope", "power", "lines", "slow"):
+    for name in () if options.poolings else DROPPED_FIRST:
         if log_loss(_among(blocks, windows, poolings - {name})) < loss + LEAST_GAIN:
             poolings.remove(name)
     return [(max(windows) if name == "slow" else size, name) for size, name in _among(blocks, windows, poolings)]

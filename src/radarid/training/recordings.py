@@ -20,12 +20,12 @@ from radarid.sources.copies import without_copies
 from radarid.sources.examples import simulated_background, simulated_recordings
 from radarid.training.data import Batches, TrackData
 from radarid.training.rivals import whole_dwells
-from radarid.training.sample import training_clips
+from radarid.training.sample import BATCH_NUMBERS, training_clips
 from radarid.training.search import Search
 
+MAX_CLASSES = 1000
 MIN_CLIP, MAX_CLIP = 16, 1 << 17  # samples
 STRAY_RATE = 0.8  # of the usual rate: a recording that is slower does not set the band unasked
-BATCH_NUMBERS = 1 << 21
 
 
 class ClipBatch(NamedTuple):
@@ -92,9 +92,14 @@ class DopplerData(TrackData[Recording]):
         source = self.request.source
         self.background = without_copies(self.request.reader.unlabelled(self.request.background))
         if source is not None:
-            self._tracks = without_copies(
-                self.request.reader.labelled(source, self.earlier.classes if self.earlier else ())
-            )
+            known = self.earlier.classes if self.earlier else []
+            tracks = self.request.reader.labelled(source, known)
+            if (count := len({*known, *(track.label for track in tracks)})) > MAX_CLASSES:
+                raise InputError(
+                    f"{self.config.data.path or 'labels'}: the model would have {count:,} classes, and the limit is "
+                    f"{MAX_CLASSES:,}. Check that each label names a class, and not a recording"
+                )
+            self._tracks = without_copies(tracks)
         elif self.earlier:
             self._tracks = []
         else:

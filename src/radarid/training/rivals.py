@@ -32,6 +32,7 @@ POOL_NUMBERS = 1 << 22  # in the dwells that are kept to mix into targets
 class Backgrounds(NamedTuple):
     features: Tensor  # (dwells, D)
     pool: Tensor  # (fewer, samples): some of the dwells themselves, at unit power
+    fingerprints: dict[str, str]  # of the recordings, to their sources
 
 
 @lru_cache(maxsize=2)
@@ -49,7 +50,12 @@ def embedded(dwell: DwellModel, dwells: Tensor) -> Tensor:
 
 def dwell_powers(dwells: Tensor, clip_samples: int) -> Tensor:
     """The mean power (batch,) of the clips in each of `dwells` (batch, samples)."""
-    return clip_powers(dwells.reshape(-1, clip_samples)).view(len(dwells), dwells.shape[1] // clip_samples).mean(1)
+    clips = dwells.reshape(-1, clip_samples)
+    return (
+        map_chunks(clip_powers, clips, rows=chunk_rows(clips))
+        .view(len(dwells), dwells.shape[1] // clip_samples)
+        .mean(1)
+    )
 
 
 def at_unit_power(dwells: Tensor, clip_samples: int) -> Tensor:
@@ -116,20 +122,23 @@ def whole_dwells(cutter: DwellCutter, clips: Tensor, good: Tensor) -> Tensor:
     return dwells[are_good.all(1)].flatten(1)
 
 
-def dwells_of(recording: Recording, form: ClipFormat, dwell_clips: int) -> Iterator[Tensor]:
-    """The dwells of `recording` that are fit to learn from, in blocks (count, samples)."""
+def dwells_of(
+    recording: Recording, form: ClipFormat, dwell_clips: int, fingerprints: dict[str, str]
+) -> Iterator[Tensor]:
+    """The dwells of `recording` that are fit to learn from, in blocks (count, samples). It is put in `fingerprints`."""
     cutter = DwellCutter(dwell_clips)
-    return (whole_dwells(cutter, clips, good) for clips, _, good in training_clips(recording, form, {}))
+    return (whole_dwells(cutter, clips, good) for clips, _, good in training_clips(recording, form, fingerprints))
 
 
 def site_backgrounds(dwell: DwellModel, form: ClipFormat, recordings: Sequence[Recording]) -> Backgrounds:
     """Every dwell of a site's background `recordings`, in order."""
     long_form = form.times(dwell.recipe.clips)
     every = 1 + 2 * sum(map(form.count, recordings)) // dwell.recipe.clips // long_form.clips_in(POOL_NUMBERS)
-    blocks = (block for recording in recordings for block in dwells_of(recording, form, dwell.recipe.clips))
+    fingerprints: dict[str, str] = {}
+    blocks = (block for one in recordings for block in dwells_of(one, form, dwell.recipe.clips, fingerprints))
     features, pool, passed = [], [], 0
     for dwells in chain([torch.empty(0, long_form.clip_samples, dtype=form.dtype)], blocks):
         features.append(embedded(dwell, dwells))
         pool.append(at_unit_power(dwells[-passed % every :: every], form.clip_samples))
         passed += len(dwells)
-    return Backgrounds(torch.cat(features), torch.cat(pool))
+    return Backgrounds(torch.cat(features), torch.cat(pool), fingerprints)

@@ -1,5 +1,7 @@
 """The bounded sample of training clips on which settings and thresholds are chosen."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +16,9 @@ from radarid.signal.recording import Recording
 from radarid.training.splits import FOLDS, assign_folds
 from radarid.training.weakening import Decibels, in_noise, target_powers
 
-MAX_NUMBERS = 32_000_000
+MAX_NUMBERS, BATCH_NUMBERS = 32_000_000, 1 << 21  # in a sample, and in a batch whose statistics are gathered
+FULLY_JUDGED_CLASSES, FEWEST_JUDGED = 4, 2000  # see `Sample.judged`
+GOLDEN_RATIO = 0.618034
 
 
 def training_clips(
@@ -50,6 +54,22 @@ class Sample:
         """How firmly a calibration's biases are held back. Few recordings say little about them."""
         return 0.05 / len(self.groups.unique())
 
+    def judged(self) -> Tensor:
+        """The rows whose held-out scores compare settings, in order. Every row is still fitted on.
+
+        Each has a score for every class. So beyond a few classes they are thinned, to keep that work level.
+        """
+        counts = self.labels.bincount(minlength=len(self.weights)).tolist()
+        most = max(FEWEST_JUDGED, len(self.labels) * FULLY_JUDGED_CLASSES // len(counts))
+        if most >= len(self.labels):
+            return torch.arange(len(self.labels))
+        kept = []
+        for label, rows in enumerate(self.labels.argsort(stable=True).split(counts)):
+            wanted = min(len(rows), math.ceil(most / len(counts)))
+            start = int(label * GOLDEN_RATIO % 1 * len(rows))  # or all classes would give the same folds
+            kept.append(rows.roll(start)[_evenly(len(rows), wanted)])
+        return torch.cat(kept).sort().values
+
     def thinned(self, most: int) -> "Sample":
         """About `most` of the clips, evenly spaced. A small class keeps all of its own."""
         counts = self.labels.bincount(minlength=len(self.weights)).tolist()
@@ -58,6 +78,8 @@ class Sample:
             (self.labels == label).nonzero()[_evenly(count, quotas[label]), 0] for label, count in enumerate(counts)
         ]
         rows = torch.cat(kept)
+        if torch.equal(rows, torch.arange(len(self.labels))):
+            return self
         parts: dict[str, Any] = {name: value[rows] for name, value in vars(self).items() if isinstance(value, Tensor)}
         weights = [
             weight * count / max(quota, 1) for weight, count, quota in zip(self.weights, counts, quotas, strict=True)
@@ -72,8 +94,9 @@ class Sample:
 def equal_quotas(counts: Sequence[int], total: int) -> list[int]:
     """Equal shares of `total`, with what small classes can't use passed on to the larger."""
     quotas = [0] * len(counts)
+    least = min(4 * FOLDS, max(FOLDS, 2 * total // len(counts)))  # enough to split, even if that exceeds the total
     for rank, index in enumerate(sorted(range(len(counts)), key=counts.__getitem__)):
-        quotas[index] = min(counts[index], max(4 * FOLDS, (total - sum(quotas)) // (len(counts) - rank)))
+        quotas[index] = min(counts[index], max(least, (total - sum(quotas)) // (len(counts) - rank)))
     return quotas
 
 
@@ -99,7 +122,9 @@ def draw_sample(
     `share_out` divides `most` among the classes. The sample depends on nothing but the data.
     """
     lengths = [form.count(item) for item in data]
-    totals = [sum(n for n, item in zip(lengths, data, strict=True) if item.label == name) for name in classes]
+    label_of, totals = {name: label for label, name in enumerate(classes)}, [0] * len(classes)
+    for item, length in zip(data, lengths, strict=True):
+        totals[label_of[item.label]] += length
     quotas = share_out(totals, min(most, form.clips_in(MAX_NUMBERS)))
     wanted = [_evenly(total, quota) for total, quota in zip(totals, quotas, strict=True)]
     clips = torch.empty(sum(quotas), form.clip_samples, dtype=form.dtype)
@@ -109,7 +134,7 @@ def draw_sample(
     numbers: dict[str, int] = {}
     fingerprints: dict[str, str] = {}
     for item, length in zip(data, lengths, strict=True):
-        label = classes.index(item.label)
+        label = label_of[item.label]
         start = passed[label]
         picks = wanted[label]
         passed[label] += length
@@ -123,11 +148,12 @@ def draw_sample(
             powers[len(labels) : len(labels) + len(rows)] = own_powers[rows]
             labels += [label] * len(rows)
             groups += [numbers.setdefault(item.group, len(numbers))] * len(rows)
+    found = Counter(labels)
     for label, name in enumerate(classes):
-        if labels.count(label) < least:
+        if found[label] < least:
             example = next(item.source for item in data if item.label == name)
             raise InputError(
-                f"{example}: class {name!r} has {labels.count(label)} clips that are neither silent nor NaN, "
+                f"{example}: class {name!r} has {found[label]} clips that are neither silent nor NaN, "
                 f"and a fit needs {least}"
             )
     labelled, grouped = torch.tensor(labels, dtype=torch.long), torch.tensor(groups, dtype=torch.long)

@@ -8,6 +8,8 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor
 
+from radarid.backend.chunks import map_chunks
+from radarid.backend.spectra import chunk_rows
 from radarid.config.schema import ModelOptions
 from radarid.doppler.classifiers import PooledClassifier
 from radarid.doppler.conditioning import ROLL_OFF, Conditioning
@@ -17,6 +19,7 @@ from radarid.doppler.noise_floor import NoiseFloor
 from radarid.doppler.recipes import PooledRecipe, Recipe, SubspaceRecipe
 from radarid.doppler.transform import ComplexLogSpectrum, paper_bins, paper_window
 from radarid.errors import InputError
+from radarid.progress import stage, with_progress
 from radarid.signal.clips import ClipFormat
 from radarid.signal.clutter import CLUTTER_DEGREE
 from radarid.signal.recording import Recording
@@ -25,12 +28,14 @@ from radarid.training.dwells import NOISE_DB, SITE_DB, DwellFit
 from radarid.training.ensemble import Ensemble, Member
 from radarid.training.ranking import Ranking, Result
 from radarid.training.sample import Sample, draw_sample
+from radarid.training.splits import FOLDS
 from radarid.training.weakening import CLIP_LEVELS, in_front_of, in_noise, white_noise
 
 MAX_SCATTER_BYTES = 4 << 30
 # SRA learns each class's own recordings more closely than a pooled covariance does. Where those are few, its narrow
 # wins in cross-validation are losses on new recordings.
 SRA_MARGIN = 0.2
+MOST_SRA_CLASSES = 16  # for which SRA is tried unasked: each takes an eigendecomposition in each fold
 PAPER_DIMS = (10, 100)  # for the positive class, and for each of the others
 NOISE_CLIPS = 1000
 CLEANEST = 0.02  # the share of training clips that are raised to the noise floor
@@ -76,10 +81,10 @@ def admit_weaker(model: DopplerModel, sample: Sample, dwell_fit: DwellFit | None
     """Make the spectra of weaker copies of a `sample` known to `model`, in each condition that it is fitted for."""
     few = sample.thinned(NOISE_CLIPS * len(model.classes))
     levels = [*CLIP_LEVELS[: model.classifier.levels], *(NOISE_DB if dwell_fit else ())]
-    copies = [few.in_noise(ratio_db).clips for ratio_db in levels if ratio_db]
+    for ratio_db in filter(None, levels):
+        model.novelty.admit_shapes(model.band_spectra(few.in_noise(ratio_db).clips), few.labels)
     if dwell_fit and len(dwell_fit.site.pool):
-        copies.append(in_front_of(few.clips, few.powers, dwell_fit.site.pool.view(-1, model.clip_samples), SITE_DB))
-    for clips in copies:
+        clips = in_front_of(few.clips, few.powers, dwell_fit.site.pool.view(-1, model.clip_samples), SITE_DB)
         model.novelty.admit_shapes(model.band_spectra(clips), few.labels)
 
 
@@ -133,25 +138,30 @@ class Search:
         return allowed
 
     def _subspace_candidates(self, sample: Sample, trial: Trial) -> Iterator[Candidate]:
-        """The paper's recipe comes first, and always."""
+        """The paper's recipe comes first, even where SRA may not win."""
         options, paper = self.options, self.paper
         if not options.dims:
             distinct_bins = paper.bins if self.form.iq else paper.bins // 2 + 1  # a real signal's come in equal pairs
             features = distinct_bins * paper.transform().frames(self.form.clip_samples)
             paper = replace(paper, dims=fitting_dims(paper.dims, sample.labels.bincount(), features))
         varies = options.method == "search" and "sra" in self.classifiers
-        yield from subspace_candidates(trial, self.conditioning, paper, varies and not options.dims)
-        if varies and options.phase_weight is None:
-            yield from subspace_candidates(trial, self.conditioning, replace(paper, phase_weight=0.0), not options.dims)
+        recipes = [paper, replace(paper, phase_weight=0.0)] if varies and options.phase_weight is None else [paper]
+        with stage("Trying SRA", FOLDS * len(recipes)) as step:
+            for recipe in recipes:
+                yield from subspace_candidates(trial, self.conditioning, recipe, varies and not options.dims, step)
 
     def _model(self, recipe: Recipe) -> DopplerModel:
         return DopplerModel(self.own_classes, self.form, self.positive, self.conditioning, recipe)
 
+    def _noise_floor(self, sample: Sample) -> NoiseFloor:
+        noise = white_noise(self.form.clip_samples, self.form.dtype, sample.clips.device)
+        clips = sample.thinned(NOISE_CLIPS * len(self.classes)).clips
+        conditioned = map_chunks(self.conditioning, clips, rows=chunk_rows(clips))
+        return NoiseFloor().fit(conditioned, self.conditioning(noise[None])[0], CLEANEST)
+
     def _pooled(self, sample: Sample, trial: Trial, ranking: Ranking) -> tuple[Result, DopplerModel]:
         """The ensemble of the leading pooled candidates, with a discriminant for each weaker level."""
-        noise = white_noise(self.form.clip_samples, self.form.dtype, sample.clips.device)
-        few = sample.thinned(NOISE_CLIPS * len(self.classes))
-        floor = NoiseFloor().fit(self.conditioning(few.clips), self.conditioning(noise[None])[0], CLEANEST)
+        floor = self._noise_floor(sample)
         ensemble = Ensemble(trial, lambda x: floor(self.conditioning(x)), self.options, self.paper.phase_weight)
         leaders = ranking.leaders(ensemble.candidates(), ensemble.size)
         recipes = [cast(PooledRecipe, result.candidate.recipe) for result in leaders]
@@ -165,11 +175,14 @@ class Search:
         members += ensemble.weaker_members()
         model = self._model(ensemble.recipe([member.recipe for member in members]))
         model.noise_floor = floor
-        scores = ensemble.configure(cast(PooledClassifier, model.classifier), members)
-        return ranking.judge(Candidate(model.recipe, scores)), model
+        with stage("Joining the best recipes"):
+            scores = ensemble.configure(cast(PooledClassifier, model.classifier), members)
+        return ranking.judge(Candidate(model.recipe, scores[trial.judged], scores)), model
 
     def _best(self, sample: Sample, trial: Trial, ranking: Ranking) -> tuple[Result, DopplerModel]:
         """The ensemble of pooled candidates, unless one with SRA does clearly better."""
+        if "pooled" in self.classifiers and len(self.classes) > MOST_SRA_CLASSES:
+            return self._pooled(sample, trial, ranking)
         [best] = ranking.leaders(self._subspace_candidates(sample, trial), 1)
         if "pooled" in self.classifiers:
             pooled, model = self._pooled(sample, trial, ranking)
@@ -181,20 +194,24 @@ class Search:
     def design(self, recordings: Sequence[Recording], background: Sequence[Recording]) -> Design:
         """A model that waits only for the statistics of all `recordings`. `background` is the site's own."""
         scored = [one for one in (*recordings, *background) if one.label in self.classes]
-        sample = draw_sample(scored, self.classes, self.form, self.options.sample_clips)
+        with stage("Reading a sample"):
+            sample = draw_sample(scored, self.classes, self.form, self.options.sample_clips)
         labels = sample.labels
         trial = Trial(sample)
         ranking = Ranking(sample, trial)
         best, model = self._best(sample, trial, ranking)
         model.record.summary = ranking.summary(best)
         model.rejects_unknown = self.options.method == "search"
-        scores, positive = best.candidate.scores[: len(labels)], self.classes.index(self.positive)
-        model.calibration.keep(best.scale, best.bias, scores, labels, sample.groups, positive)
-        shape = min(NOISE_CLIPS, len(labels) + 200), self.form.clip_samples
-        noise = torch.randn(shape, dtype=self.form.dtype, generator=torch.Generator().manual_seed(0))
-        model.novelty.fit(model.band_spectra(sample.clips), labels, sample.folds, model.band_spectra(noise))
+        assert best.candidate.all_scores is not None
+        scores, positive = best.candidate.all_scores[: len(labels)], self.classes.index(self.positive)
         dwell_fit = DwellFit.new(model, recordings, background) if self.options.method == "search" else None
-        admit_weaker(model, sample, dwell_fit)
+        with stage("Setting limits", 2) as step:
+            model.calibration.keep(best.scale, best.bias, scores, labels, sample.groups, positive)
+            shape = min(NOISE_CLIPS, len(labels) + 200), self.form.clip_samples
+            noise = torch.randn(shape, dtype=self.form.dtype, generator=torch.Generator().manual_seed(0))
+            model.novelty.fit(model.band_spectra(sample.clips), labels, sample.folds, model.band_spectra(noise))
+            step()
+            admit_weaker(model, sample, dwell_fit)
         return Design(model, sample, dwell_fit)
 
     @torch.no_grad()
@@ -202,7 +219,7 @@ class Search:
         """A fit in this process, on the bounded sample of `recordings` alone: all there is, unless they are large."""
         model, sample, dwell_fit = self.design(recordings, background)
         moments = no_moments(model)
-        for rows in torch.arange(len(sample.labels)).split(CLIPS_AT_ONCE):
+        for rows in with_progress(torch.arange(len(sample.labels)).split(CLIPS_AT_ONCE), "Gathering clips"):
             gather_clips(moments, model, sample.clips[rows], sample.powers[rows], sample.labels[rows], sample.weights)
         model.classifier.solve(moments)
         if dwell_fit:

@@ -47,9 +47,9 @@ def _draws(signals: Tensor, ratio_db: Decibels) -> Tensor:
 
 
 def _plus(signals: Tensor, powers: Tensor, others: Tensor, ratio_db: Decibels, places: Tensor) -> Tensor:
-    """`signals` of `powers` (batch,) plus `others` of unit power. `places` (batch,) lie along `ratio_db`."""
+    """`signals` of `powers` (batch,) plus `others` of unit power, in their place. `places` lie along `ratio_db`."""
     decibels = ratio_db[0] + (ratio_db[1] - ratio_db[0]) * places
-    return signals + others * (powers.sqrt() * 10 ** (-decibels / 20)).float().unsqueeze(1)
+    return others.mul_((powers.sqrt() * 10 ** (-decibels / 20)).float().unsqueeze(1)).add_(signals)
 
 
 @constant
@@ -65,7 +65,7 @@ def in_noise(signals: Tensor, powers: Tensor, ratio_db: Decibels | None) -> Tens
     samples, places = signals.shape[1], _draws(signals, ratio_db)
     stretches = white_noise(NOISE_SAMPLES + samples, signals.dtype, signals.device).unfold(0, samples, 1)
     first, second = (places[:2] * NOISE_SAMPLES).long()  # a sum of two stretches hardly ever comes twice
-    return _plus(signals, powers, (stretches[first] + stretches[second]) * 0.5**0.5, ratio_db, places[2])
+    return _plus(signals, powers, stretches[first].add_(stretches[second]).mul_(0.5**0.5), ratio_db, places[2])
 
 
 def high_passed(signals: Tensor) -> Tensor:

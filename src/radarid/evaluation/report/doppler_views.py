@@ -98,7 +98,7 @@ def choices(model: DopplerModel, summary: Mapping[str, Any]) -> Table:
 
 
 def recipes(model: DopplerModel, summary: Mapping[str, Any]) -> Table:
-    rows = [("Chosen", summary["chosen"]), ("The paper's", summary["paper"])]
+    rows = [("Chosen", summary["chosen"])] + ([("The paper's", summary["paper"])] if summary["paper"] else [])
     rows += [("Candidate", row) for row in summary["leaders"] if row not in (summary["chosen"], summary["paper"])]
     held_out = "whole recordings" if summary["by_recording"] else "stretches of time, which flatters them"
     note = (
