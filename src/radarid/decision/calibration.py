@@ -16,8 +16,8 @@ USUAL_RATES = (0.01, 0.05, 0.2)
 LENIENCE = 1.5  # times the errors expected, since the held-out rate is itself an estimate
 TRIALS_PER_RECORDING = 5  # its clips err together, so they count as no more independent trials than this
 UNMEASURED = (
-    "the recordings that were added are harder than those that error rates were measured on, so no miss rate or "
-    "false-alarm rate can be promised. Fit anew on all the recordings"
+    "the model was given a new class, or recordings that are harder than those that error rates were measured on, so "
+    "no miss rate or false-alarm rate can be promised. Fit anew on all the recordings"
 )
 
 

@@ -1,10 +1,11 @@
 """Class counts, means and scatter matrices that add up across batches and processes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 
 @dataclass
@@ -38,6 +39,29 @@ class Moments:
     def stacked(cls, levels: Sequence["Moments"]) -> "Moments":
         """One level after another."""
         return cls(*map(torch.cat, zip(*(vars(level).values() for level in levels), strict=True)))
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Tensor], prefix: str = "") -> "Moments":
+        """Undo `to_stored`."""
+        return cls(*(stored[prefix + part.name] for part in fields(cls)))
+
+    def to_stored(self, prefix: str = "") -> dict[str, Tensor]:
+        """The tensors on the CPU, under names that start with `prefix`."""
+        return {prefix + name: tensor.cpu() for name, tensor in vars(self).items()}
+
+    def resized(self, classes: int, wanted: int, pooled: bool) -> "Moments":
+        """With `wanted` classes at each level, in place of `classes`. Empty ones are added, or the last are dropped.
+
+        A dropped class can't be taken out of a `pooled` scatter, so the covariance stays as it was.
+        """
+
+        def rows(tensor: Tensor) -> Tensor:
+            return pad(tensor.unflatten(0, (-1, classes)), (0, 0) * (tensor.ndim - 1) + (0, wanted - classes))
+
+        counts = rows(self.counts)
+        kept = counts.sum(1) / self.counts.view(-1, classes).sum(1).clamp_min(1)
+        scatter = self.scatter * kept[:, None, None] if pooled else rows(self.scatter).flatten(0, 1)
+        return Moments(counts.flatten(), rows(self.means).flatten(0, 1), scatter)
 
     def levels(self) -> list["Moments"]:
         """Undo `stacked`, with a level for each scatter matrix."""

@@ -43,13 +43,20 @@ def discriminants(
     return pairs
 
 
-def _held_apart(moments: Moments, weights: Tensor, first_separation: Tensor) -> tuple[float, Tensor]:
+def _separation(means: Tensor, weights: Tensor) -> Tensor:
+    """How far apart (1,) `weights` (D, classes) put the scores of classes with these `means` (classes, D)."""
+    return ((means - means.mean(0)).T * weights).sum().view(1).clamp_min(FLOOR)
+
+
+def _held_apart(moments: Moments, weights: Tensor, first_separation: Tensor, known: int) -> tuple[float, Tensor]:
     """A gain for `weights`, and the separation (1,) of the classes' scores that it restores.
 
     More or noisier clips widen the covariance, which shrinks every score. The gain undoes that.
+    `first_separation` is that of the `known` leading classes. Any others are new, and get the same gain.
     """
-    separation = ((moments.means - moments.means.mean(0)).T * weights).sum().view(1).clamp_min(FLOOR)
-    wanted = first_separation.to(separation) if first_separation.numel() else separation
+    wanted = separation = _separation(moments.means, weights)
+    if first_separation.numel():
+        wanted = first_separation.to(separation) * separation / _separation(moments.means[:known], weights[:, :known])
     variance = (pooled_covariance(moments) @ weights * weights).sum().clamp_min(FLOOR)
     gaussian = float(separation / variance)  # any more would claim odds that these classes don't give
     return min(float(wanted / separation), max(1.0, gaussian)), wanted
@@ -100,10 +107,10 @@ class PooledMahalanobis(Fitted):
 
     def solve(self, moments: Moments) -> Self:
         """Fit on statistics that are pooled within each level."""
-        pairs, separations = [], []
+        pairs, separations, known = [], [], len(self.offsets) // (2 * self.levels)
         for level, own in enumerate(moments.levels()):
             weights, offsets = self._summed_members(level, own)
-            gain, separation = _held_apart(own, weights, self.separation[level : level + 1])
+            gain, separation = _held_apart(own, weights, self.separation[level : level + 1], known)
             pairs.append((gain * weights, gain * offsets + self.biases[level].to(offsets)))
             separations.append(separation)
         pairs += discriminants(moments, self.nuisance, GATE_SHRINKAGE, [moments.means.shape[1]])

@@ -54,6 +54,11 @@ class DopplerExaminer(Examiner[DopplerModel, Recording]):
 
     def _add_alarms(self, report: Report, tested: DopplerModel, results: Sequence[Result]) -> None:
         add_alarms(report, tested, results, self._positive(), self.config.decision.event_s)
+        if again := [result for result in results if result.copy_of and result.track.label not in tested.classes]:
+            report.warnings.append(
+                f"{len(again)} recording(s) of no class duplicate training files or the training background, "
+                "which flatters any count of false alarms."
+            )
 
     def _fit_without(self, kept: list[Recording], held: list[Recording]) -> tuple[DopplerModel, list[Recording]]:
         return self.data.search(self.config.model).fit_on_sample(kept, self.data.background), held

@@ -48,7 +48,7 @@ class CrossValidation:
         self.others = [reduce(Moments.add, parts[:k] + parts[k + 1 :], nothing()) for k in range(FOLDS)]
 
     def scores(self, columns: Tensor, settings: Sequence[tuple[Tensor, float]], sizes: Sequence[int]) -> Tensor:
-        """Held-out scores (settings × sizes, judged rows, classes) from the leading `sizes` of the features at `columns`.
+        """Held-out scores (settings × sizes, judged rows, classes) from the leading `sizes` of features at `columns`.
 
         Each setting is a nuisance (rank, D) and a shrinkage.
         """

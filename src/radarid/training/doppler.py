@@ -7,30 +7,31 @@ import torch
 
 from radarid.config.effect import refuse_unused
 from radarid.decision.calibration import UNMEASURED, log_odds
-from radarid.doppler.model import NO_BACKGROUND, NO_DWELL_MODEL, DopplerModel
+from radarid.doppler.model import NO_BACKGROUND, NO_DWELL_MODEL, DopplerModel, scored_classes
 from radarid.doppler.moments import Moments
 from radarid.errors import InputError
-from radarid.progress import log
-from radarid.training.dwells import DwellFit
+from radarid.progress import log, stage
+from radarid.training.dwells import DWELL, SITE, DwellFit, check_long_enough
 from radarid.training.module import ENDED_EARLY, StatisticsFit
+from radarid.training.new_classes import add_classes, check_told_apart
 from radarid.training.recordings import ClipBatch, DopplerData
-from radarid.training.sample import Sample, draw_sample
+from radarid.training.sample import Sample, check_counts, draw_sample
 from radarid.training.search import admit_weaker, gather_clips, no_moments
-
-DWELL, SITE = "dwell_", "site_features"  # among the stored statistics
 
 
 class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
     """Adds up the moments of a model's features, batch by batch, and solves for its classifier.
 
-    A model that is added to keeps its settings, and clips like the new ones stop being unknown.
+    A model that is added to keeps its settings, and clips like the new ones stop being unknown. It may gain classes.
     """
 
     data_module = DopplerData
     groups: ClassVar[list[str]] = ["model", "decision", "fit"]
     dwell_fit: DwellFit | None = None
+    added: Sample | None = None  # of the new classes' clips, in the first process
 
     def _new_model(self, data: DopplerData) -> DopplerModel:
+        self.added = None
         log.info(f"Fitting on {len(data.tracks):,} recordings of {len({t.label for t in data.tracks})} classes")
         if data.background and data.earlier is None and self.config.model.method == "paper":
             refuse_unused("data.background", "with the paper's method, which has no dwells")
@@ -56,21 +57,41 @@ class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
             model.record.statistics = None
             model.record.fingerprints = {}
         elif model.record.statistics is None:
-            raise InputError("the checkpoint keeps no statistics to add to. They were larger than fit.statistics_mb")
-        self.dwell_fit = DwellFit.resumed(model, data.tracks, data.background)
-        sample = draw_sample(data.scored, model.scored_classes, model.form, self.config.model.sample_clips, least=0)
-        if len(sample.labels):
+            raise InputError(
+                "the checkpoint keeps no statistics to add to. They were larger than fit.statistics_mb. "
+                "Fit anew on all the recordings"
+            )
+        with stage("Reading a sample"):
+            classes = scored_classes(data.classes)
+            sample = draw_sample(data.scored, classes, model.form, self.config.model.sample_clips, least=0)
+        if data.new_classes:
+            self._add_classes(model, data, sample)
+        elif len(sample.labels):
             self._check_promises(model, sample)
+        with stage("Learning backgrounds"):
+            self.dwell_fit = DwellFit.resumed(model, data.tracks, data.background)
+        if len(sample.labels):
             model.novelty.admit(model.band_spectra(sample.clips), sample.labels, self.config.fit.afresh)
             admit_weaker(model, sample, self.dwell_fit)
         return model
+
+    def _add_classes(self, model: DopplerModel, data: DopplerData, sample: Sample) -> None:
+        """Make room for the new classes. No error rate was ever measured against them."""
+        check_counts(sample.labels, data.classes, data.tracks, data.new_classes)
+        self._drop_promises(model)
+        add_classes(model, data.classes, data.positive, sample)
+        check_long_enough(model, data.tracks, data.new_classes)
+        log.info(f"New classes: {', '.join(data.new_classes)}. The class to detect is {model.positive}")
+        self.added = sample
 
     def _check_promises(self, model: DopplerModel, sample: Sample) -> None:
         """Keep the threshold only if it does what it promised on a `sample` of clips that `model` has not seen."""
         positive = model.classes.index(model.positive)
         odds = log_odds(model.log_probabilities(sample.clips), positive)
-        if model.calibration.holds_for(odds, sample.labels == positive, sample.groups, model.threshold):
-            return
+        if not model.calibration.holds_for(odds, sample.labels == positive, sample.groups, model.threshold):
+            self._drop_promises(model)
+
+    def _drop_promises(self, model: DopplerModel) -> None:
         if self.config.decision.miss_rate or self.config.decision.false_alarm_rate:
             raise InputError(UNMEASURED)
         if model.threshold is not None:
@@ -116,7 +137,7 @@ class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
             raise InputError(f"{again[0]}: the model has been fitted on this recording already. Give only new ones")
         earlier = record.statistics or {}
         for prefix, part in self.moments.items() if earlier else ():
-            part.add(Moments(*(earlier[prefix + name] for name in vars(part))))
+            part.add(Moments.from_stored(earlier, prefix))
         counts = dict(zip(self.model.scored_classes, map(int, self.moments[""].counts), strict=False))
         is_whole = self.clips_seen == self.data.clips
         if missing := [name for name, count in counts.items() if not count]:
@@ -125,9 +146,10 @@ class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
         if not is_whole and self.trainer.is_global_zero:
             log.warning(f"The statistics are of {self.clips_seen:,} of {self.data.clips:,} clips. {ENDED_EARLY}")
         self.model.classifier.solve(self.moments[""])
-        statistics = {
-            prefix + name: tensor for prefix, part in self.moments.items() for name, tensor in vars(part.cpu()).items()
-        }
+        if self.added:
+            check_told_apart(self.model, self.data.new_classes, self.added)
+            self.added = None
+        statistics = {name: value for key, part in self.moments.items() for name, value in part.to_stored(key).items()}
         if self.dwell_fit:
             statistics[SITE] = torch.cat([earlier.get(SITE, torch.empty(0)), self.dwell_fit.site.features])
             self.dwell_fit.solve(self.model, self.moments[DWELL].cpu(), statistics[SITE])

@@ -54,6 +54,7 @@ SAMPLE_NUMBERS, SAMPLE_DWELLS = 3_000_000, 100  # on which settings are chosen: 
 CLEANEST = 0.2  # the share of training dwells that are raised to the noise floor, so that its level is no cue
 DWELLS_PER_EXAMPLE = 2.0  # they overlap by half
 SHRINKAGES = (0.03, 0.3, 3.0)
+DWELL, SITE = "dwell_", "site_features"  # among the stored statistics
 
 
 def _clip_counts(model: DopplerModel, recordings: Sequence[Recording]) -> dict[str, list[int]]:
@@ -73,6 +74,31 @@ def _dwell_clips(model: DopplerModel, recordings: Sequence[Recording]) -> int:
         if all(n >= FEWEST_DWELLS and 2 * n * clips >= sum(own) for n, own in zip(whole, counts, strict=True)):
             return clips
     return 0
+
+
+def check_long_enough(model: DopplerModel, recordings: Sequence[Recording], names: Sequence[str]) -> None:
+    """Refuse new classes of these `names` whose `recordings` hold too few of the dwells that `model` has settled on."""
+    counts = _clip_counts(model, recordings)
+    for name in names if model.dwell else ():
+        if (dwells := sum(count // model.dwell_clips for count in counts[name])) < FEWEST_DWELLS:
+            raise InputError(
+                f"the new class {name!r} has {dwells} whole dwells of {model.dwell_clips * model.form.seconds:g} s, "
+                f"and this model needs {FEWEST_DWELLS}. Give longer recordings, or fit anew on all the recordings"
+            )
+
+
+def _at_site(targets: Moments) -> Moments:
+    """The `targets` in the site's background. A class that was never mixed with it is moved as the others were.
+
+    Otherwise the site's own sound would count against that class.
+    """
+    simulated, site = (targets.levels()[condition] for condition in (IN_BACKGROUND, AT_SITE))
+    is_mixed = site.counts > 0
+    if is_mixed.all() or not is_mixed.any():
+        return site
+    moved = simulated.means + (site.means - simulated.means)[is_mixed].mean(0)
+    counts = site.counts.where(is_mixed, simulated.counts * site.counts.sum() / simulated.counts[is_mixed].sum())
+    return Moments(counts, site.means.where(is_mixed[:, None], moved), site.scatter * counts.sum() / site.counts.sum())
 
 
 def _dwell_sample(model: DopplerModel, recordings: Sequence[Recording], clips: int) -> Sample:
@@ -251,7 +277,7 @@ class DwellFit:
 
     def _solve(self, dwell: DwellModel, targets: Moments, site: Tensor) -> None:
         told_apart = Moments.stacked(targets.levels()[:TOLD_APART])
-        told_apart.levels()[IN_BACKGROUND].add(targets.levels()[AT_SITE])
+        told_apart.levels()[IN_BACKGROUND].add(_at_site(targets))
         dwell.discriminant.solve(told_apart)
         dwell.company = self._company(targets)
         dwell.site, dwell.background_margins = Novelty(), torch.empty(0)

@@ -91,8 +91,8 @@ class DopplerData(TrackData[Recording]):
         super().__init__(source, labels, **keywords)
         source = self.request.source
         self.background = without_copies(self.request.reader.unlabelled(self.request.background))
+        known = self.earlier.classes if self.earlier else []
         if source is not None:
-            known = self.earlier.classes if self.earlier else []
             tracks = self.request.reader.labelled(source, known)
             if (count := len({*known, *(track.label for track in tracks)})) > MAX_CLASSES:
                 raise InputError(
@@ -107,17 +107,16 @@ class DopplerData(TrackData[Recording]):
             if not self.background and self.config.model.method == "search":
                 self.background = simulated_background()
         self.dwell_clips = 0  # the fit says how long its dwells are, if it wants any
-        self._classes = self.earlier.classes if self.earlier else sorted({track.label for track in self.tracks})
+        self.new_classes = sorted({track.label for track in self.tracks}.difference(known))
+        self._classes = [*known, *self.new_classes]
         check_classes(self.classes, self.config.data.path or "labels", bool(self.background or self.earlier))
-        self.positive = positive_class(self.classes, self.config.data.positive)
+        kept_positive = self.earlier.positive if self.earlier else None
+        self.positive = positive_class(self.classes, self.config.data.positive or kept_positive)
         self.form = self.earlier.form if self.earlier else clip_format(self.tracks, self.config.data)
         self.check_readable(self.background)
         # A lone class's clips are told from those of the background.
         self.scored = self.tracks + (self.background if len(self.classes) == 1 else [])
         self.clips = sum(map(self.form.count, self.scored))
-        for track in self.tracks:
-            if track.label not in self.classes:
-                raise InputError(f"{track.source}: the model has no class {track.label!r}. A new class needs a new fit")
 
     @property
     def classes(self) -> list[str]:

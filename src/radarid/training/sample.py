@@ -1,8 +1,7 @@
 """The bounded sample of training clips on which settings and thresholds are chosen."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -109,6 +108,18 @@ def _evenly(count: int, wanted: int) -> Tensor:
     return torch.arange(wanted) * count // max(wanted, 1)
 
 
+def check_counts(
+    labels: Tensor, classes: Sequence[str], data: Sequence[Recording], names: Collection[str], least: int = FOLDS
+) -> None:
+    """Refuse any of `names` with fewer than `least` of the clips drawn from `data`, whose `labels` index `classes`."""
+    for name, count in zip(classes, labels.bincount(minlength=len(classes)).tolist(), strict=True):
+        if count < least and name in names:
+            example = next(item.source for item in data if item.label == name)
+            raise InputError(
+                f"{example}: class {name!r} has {count} clips that are neither silent nor NaN, and a fit needs {least}"
+            )
+
+
 def draw_sample(
     data: Sequence[Recording],
     classes: Sequence[str],
@@ -148,15 +159,8 @@ def draw_sample(
             powers[len(labels) : len(labels) + len(rows)] = own_powers[rows]
             labels += [label] * len(rows)
             groups += [numbers.setdefault(item.group, len(numbers))] * len(rows)
-    found = Counter(labels)
-    for label, name in enumerate(classes):
-        if found[label] < least:
-            example = next(item.source for item in data if item.label == name)
-            raise InputError(
-                f"{example}: class {name!r} has {found[label]} clips that are neither silent nor NaN, "
-                f"and a fit needs {least}"
-            )
     labelled, grouped = torch.tensor(labels, dtype=torch.long), torch.tensor(groups, dtype=torch.long)
+    check_counts(labelled, classes, data, classes, least)
     weights = [total / max(quota, 1) for total, quota in zip(totals, quotas, strict=True)]
     folds, by_group = assign_folds(labelled, grouped)
     return Sample(

@@ -60,6 +60,19 @@ def conditioning_for(rates: Sequence[float], form: ClipFormat, options: ModelOpt
     return Conditioning(ROLL_OFF if mixed else None, CLUTTER_DEGREE if notch else None, centre)
 
 
+def _scatter_bytes(classes: int, features: int) -> int:
+    return 8 * classes * features**2
+
+
+def check_scatter_size(classes: int, features: int) -> None:
+    """Refuse an SRA whose statistics would be too large."""
+    if _scatter_bytes(classes, features) > MAX_SCATTER_BYTES:
+        raise InputError(
+            f"SRA on {features:,} features in {classes} classes needs more than the limit of "
+            f"{MAX_SCATTER_BYTES >> 30} GiB for its statistics. Lower data.clip_ms or data.max_hz"
+        )
+
+
 def no_moments(model: DopplerModel) -> Moments:
     """Empty statistics of the features of `model`, on its device."""
     size = len(model.embed(torch.zeros(model.clip_samples, dtype=model.form.dtype, device=model.device)))
@@ -128,13 +141,10 @@ class Search:
             ComplexLogSpectrum(window).frames(self.form.clip_samples)  # which refuses one longer than a clip
         allowed = self.options.classifiers()
         features = self.paper.bins * self.paper.transform().frames(self.form.clip_samples)
-        if 8 * len(self.classes) * features**2 > MAX_SCATTER_BYTES:
+        if allowed == {"sra"}:
+            check_scatter_size(len(self.classes), features)
+        elif _scatter_bytes(len(self.classes), features) > MAX_SCATTER_BYTES:
             allowed.discard("sra")
-        if not allowed:
-            raise InputError(
-                f"SRA on {features:,} features in {len(self.classes)} classes needs more than the limit of "
-                f"{MAX_SCATTER_BYTES >> 30} GiB for its statistics. Lower data.clip_ms or data.max_hz"
-            )
         return allowed
 
     def _subspace_candidates(self, sample: Sample, trial: Trial) -> Iterator[Candidate]:
