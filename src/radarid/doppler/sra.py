@@ -112,6 +112,13 @@ class SRA(Fitted):
         with full_precision(squares):
             return squares @ self.membership.to(squares)
 
+    def mean_distances(self, moments: Moments) -> Tensor:
+        """The mean of g (classes, classes) over the features of each class of `moments`, which has the row."""
+        projection = self.projection.to(moments.means)
+        spreads = torch.stack([(scatter @ projection * projection).sum(0) for scatter in moments.scatter])
+        squares = self.coordinates(moments.means).square() + spreads / moments.counts.unsqueeze(1)
+        return squares @ self.membership.to(squares)
+
     def forward(self, queries: TensorLike, transform: ComplexLogSpectrum | None = None) -> Tensor:
         """Scores −log g (..., classes)."""
         return log_ratio_scores(self.distances(queries, transform))

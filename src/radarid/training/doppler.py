@@ -13,7 +13,7 @@ from radarid.errors import InputError
 from radarid.progress import log, stage
 from radarid.training.dwells import DWELL, SITE, DwellFit, check_long_enough
 from radarid.training.module import ENDED_EARLY, StatisticsFit
-from radarid.training.new_classes import add_classes, check_told_apart
+from radarid.training.new_classes import add_classes, finish_classes
 from radarid.training.recordings import ClipBatch, DopplerData
 from radarid.training.sample import Sample, check_counts, draw_sample
 from radarid.training.search import admit_weaker, gather_clips, no_moments
@@ -82,6 +82,8 @@ class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
         add_classes(model, data.classes, data.positive, sample)
         check_long_enough(model, data.tracks, data.new_classes)
         log.info(f"New classes: {', '.join(data.new_classes)}. The class to detect is {model.positive}")
+        if model.recipe.name == "sra":
+            log.warning("With SRA, a new class may take clips from an old one. Test on recordings of the old classes")
         self.added = sample
 
     def _check_promises(self, model: DopplerModel, sample: Sample) -> None:
@@ -146,8 +148,8 @@ class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
         if not is_whole and self.trainer.is_global_zero:
             log.warning(f"The statistics are of {self.clips_seen:,} of {self.data.clips:,} clips. {ENDED_EARLY}")
         self.model.classifier.solve(self.moments[""])
-        if self.added:
-            check_told_apart(self.model, self.data.new_classes, self.added)
+        if self.data.earlier and self.data.new_classes:
+            finish_classes(self.model, self.data.new_classes, self.moments[""], self.added)
             self.added = None
         statistics = {name: value for key, part in self.moments.items() for name, value in part.to_stored(key).items()}
         if self.dwell_fit:

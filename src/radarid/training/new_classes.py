@@ -1,7 +1,7 @@
 """Make room for new classes in a fitted Doppler model. They follow the old ones, which keep their columns.
 
-The old recordings are gone, so nothing can be calibrated anew. A new class borrows its biases from the old classes that
-the model took its clips for. Its boundary with those then lies where the statistics alone put it.
+The old recordings are gone, so nothing can be calibrated anew. The old classes keep their biases. A new class gets one
+that puts its boundary with the nearest of them halfway, as the statistics alone would.
 """
 
 from collections.abc import Sequence
@@ -26,7 +26,10 @@ ERROR_RATIO, ERROR_MARGIN = 2.0, 0.1  # a new class may err this many times as o
 
 
 def _lenders(model: DopplerModel, sample: Sample, count: int) -> Tensor:
-    """How much (scored classes, count) of each old bias each of `count` classes gets."""
+    """How much (scored classes, count) of each old bias each of `count` classes gets.
+
+    A new class borrows from those that `model` takes its clips in `sample` for.
+    """
     old = len(model.classes)
     shares = torch.eye(len(model.scored_classes), count, dtype=torch.float64)
     if old == 1:  # its biases were against the background, which is no longer scored
@@ -43,15 +46,11 @@ def _widen_discriminant(discriminant: PooledMahalanobis, lenders: Tensor, was_al
 
 
 def _widen_subspaces(model: DopplerModel, classifier: SubspaceClassifier, counts: Tensor) -> None:
-    """Give each new class, with `counts` clips, a subspace like the largest one, and that one's bias."""
+    """Give each new class, with `counts` clips, a subspace as large as any other, if those clips support it."""
     assert isinstance(model.recipe, SubspaceRecipe)
-    old, calibration = model.recipe.dims, model.calibration
-    largest = max(range(len(old)), key=old.__getitem__)
-    sizes = fitting_dims([old[largest]] * len(counts), counts, old[largest])
-    kept = len(model.classes)
-    biases = calibration.bias[largest] + calibration.scale * (torch.tensor(sizes) / old[largest]).log()
-    calibration.bias = torch.cat([calibration.bias[:kept], biases])
-    model.recipe = replace(model.recipe, dims=old[:kept] + sizes)
+    largest = max(model.recipe.dims)
+    sizes = fitting_dims([largest] * len(counts), counts, largest)
+    model.recipe = replace(model.recipe, dims=model.recipe.dims[: len(model.classes)] + sizes)
     check_scatter_size(len(model.recipe.dims), len(classifier.sra.projection))
     classifier.sra = SRA(model.recipe.dims)
 
@@ -75,10 +74,10 @@ def add_classes(model: DopplerModel, classes: Sequence[str], positive: str, samp
     old, classifier, calibration = len(model.classes), model.classifier, model.calibration
     lenders = _lenders(model, sample, len(classes))
     calibration.verdict_bias = calibration.verdict_bias.double() @ lenders
+    calibration.bias = calibration.bias.double() @ lenders
     if isinstance(classifier, SubspaceClassifier):
         _widen_subspaces(model, classifier, sample.labels.bincount()[old:])
     elif isinstance(classifier, PooledClassifier):
-        calibration.bias = calibration.bias.double() @ lenders
         _widen_discriminant(classifier.discriminant, lenders, old == 1)
     if model.dwell:
         _widen_discriminant(model.dwell.discriminant, lenders, old == 1)
@@ -87,7 +86,26 @@ def add_classes(model: DopplerModel, classes: Sequence[str], positive: str, samp
     model.classes, model.positive = list(classes), positive
 
 
-def check_told_apart(model: DopplerModel, names: Sequence[str], sample: Sample) -> None:
+def _balance_subspaces(classifier: SubspaceClassifier, moments: Moments, old: int) -> None:
+    """Set the bias of each class after the `old` ones, so that it and its nearest rival lead each other equally.
+
+    A class that varies widely is near to everything by its own measure, and would take the clips of the others.
+    Fewer clips than features say little of new ones. The bias then tends to that of the largest old subspace.
+    """
+    logs = classifier.sra.mean_distances(moments).log()
+    leads, calibration = logs - logs.diagonal().unsqueeze(1), classifier.calibration
+    dims = leads.new_tensor(classifier.sra.dims)
+    largest = dims[:old].argmax()
+    for new in range(old, len(leads)):
+        rival = (leads[new, :new] + leads[:new, new]).argmin()
+        gap = (leads[rival, new] - leads[new, rival]) / 2
+        halfway = calibration.bias[rival] + calibration.scale[0] * gap
+        usual = calibration.bias[largest] + calibration.scale[0] * (dims[new] / dims[largest]).log()
+        clips = moments.counts[new].minimum(moments.counts[rival])
+        calibration.bias[new] = usual + (halfway - usual) * (clips / moments.means.shape[1]).clamp_max(1)
+
+
+def _check_told_apart(model: DopplerModel, names: Sequence[str], sample: Sample) -> None:
     """Warn of a new class whose own `sample` the solved `model` often mistakes. Its features were chosen without it."""
     usual = model.record.summary["first_fit"]["chosen"]["error"]
     for name in names:
@@ -100,3 +118,11 @@ def check_told_apart(model: DopplerModel, names: Sequence[str], sample: Sample) 
                 f"{model.classes[int(wrong.bincount().argmax())]!r}. The model's settings were chosen without it, so a "
                 "new fit on all the recordings may do better"
             )
+
+
+def finish_classes(model: DopplerModel, names: Sequence[str], moments: Moments, sample: Sample | None) -> None:
+    """Complete `add_classes` for those `names`, once `model` is solved from `moments`. One process has the `sample`."""
+    if isinstance(model.classifier, SubspaceClassifier):  # whose scores of its own training clips say little
+        _balance_subspaces(model.classifier, moments, len(model.classes) - len(names))
+    elif sample:
+        _check_told_apart(model, names, sample)
