@@ -54,6 +54,11 @@ class DopplerExaminer(Examiner[DopplerModel, Recording]):
 
     def _add_alarms(self, report: Report, tested: DopplerModel, results: Sequence[Result]) -> None:
         add_alarms(report, tested, results, self._positive(), self.config.decision.event_s)
+        if again := [result for result in results if result.copy_of and result.track.label not in tested.classes]:
+            report.warnings.append(
+                f"{len(again)} recording(s) of no class duplicate training files or the training background, "
+                "which flatters any count of false alarms."
+            )
 
     def _fit_without(self, kept: list[Recording], held: list[Recording]) -> tuple[DopplerModel, list[Recording]]:
         return self.data.search(self.config.model).fit_on_sample(kept, self.data.background), held
@@ -77,8 +82,6 @@ class DopplerExaminer(Examiner[DopplerModel, Recording]):
                 report.warnings.append(f"The threshold was dropped, since {UNMEASURED}.")
             return
         chosen, paper = record.summary["chosen"], record.summary["paper"]
-        flattered = "" if record.summary["by_recording"] else " Stretches of time were held out, which flatters both."
-        report.notes += [
-            f"Cross-validated error in training: {percent(chosen['error'])}; "
-            f"with the paper's recipe: {percent(paper['error'])}.{flattered}",
-        ]
+        flattered = "" if record.summary["by_recording"] else " Stretches of time were held out, which flatters this."
+        beside = f"; with the paper's recipe: {percent(paper['error'])}" if paper else ""
+        report.notes.append(f"Cross-validated error in training: {percent(chosen['error'])}{beside}.{flattered}")
