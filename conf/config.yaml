@@ -21,8 +21,8 @@ data:
   test_path: null         # the same. Whole recordings are held out if unset
   background: null        # Doppler: a file or folder of the site with no target in it
   positive: null          # the class to detect: drone or UAV if there is one, else the last by name
-  clip_ms: 50.0
-  max_hz: null            # the highest Doppler to keep; by default the band that all files share
+  clip_ms: null           # 50 by default; longer if that holds under 16 samples, and shorter if a lone frame is
+  max_hz: null            # the highest Doppler to keep; by default the band that all files share, or a clearly better part of it
   frame_deg: null         # the widest aspect span of a frame: 2.5, or the checkpoint's
   frame_profiles: 256     # longer frames, and trajectories with no aspects, are cut to this many
   sample_rate: null       # in Hz, of files that don't state one. For pulses, their repetition frequency
@@ -53,7 +53,8 @@ data:
 model:                    # for Doppler. What is null is chosen by cross-validation
   method: search          # or paper
   classifier: null        # pooled or sra
-  centre: null            # notch the clutter and centre the body's Doppler; on for I/Q unless method is paper, which only notches
+  centre: null            # for I/Q: notch the clutter and centre the body's Doppler. The paper's method only notches
+  dwell_s: null           # the length of a dwell: about 1, unless another is clearly better
   window: null            # one window length, in samples
   windows: null           # pooled: several, such as [16,64]
   poolings: null          # pooled: some of [mean,spread,peak,phase,lines,envelope,power,slow]

@@ -202,8 +202,8 @@ def write_predictions(model: Recogniser | PathLike | None, source: Any = None, *
     if labelling.drift:
         log.warning(labelling.drift)
     if config.output not in (None, "-"):
-        total = labelling.labelled + len(labelling.failures)
-        log.info(f"Labelled {labelling.labelled:,} of {total:,} files: {config.output}")
+        total = max(labelling.inputs, len(labelling.failures) + 1)  # an archive holds several recordings
+        log.info(f"Labelled {total - len(labelling.failures):,} of {total:,} files: {config.output}")
     return labelling.failures
 
 

@@ -1,5 +1,7 @@
 """Both recognisers as scikit-learn classifiers. Each parameter is the config key of that name."""
 
+from collections import deque
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,9 +16,10 @@ from radarid import api
 from radarid.backend.kernels import plain_spectrograms
 from radarid.backend.tensors import as_array
 from radarid.config.schema import Config
-from radarid.decision.evidence import MeanEvidence
+from radarid.doppler.event_rates import RateMeter
+from radarid.doppler.watch import EventRule
 from radarid.errors import InputError
-from radarid.inference.batches import classify
+from radarid.inference.watching import watch_over
 from radarid.sources.arrays import Arrays
 from radarid.sources.recordings import RecordingReader
 
@@ -70,11 +73,12 @@ class DopplerClassifier(_Classifier):
     Attributes:
         sample_rate: The rate of the recordings, in Hz.
         experiment: "doppler" chooses its own settings, and "ren2017" follows the paper.
-        clip_ms: The length of the clips that are scored one by one.
-        max_hz: The highest Doppler to keep.
+        clip_ms: The length of the clips that are scored one by one. By default it is 50, at all but the lowest rates.
+        max_hz: The highest Doppler to keep. By default it is chosen from the data.
         positive: The class that keeps the fewer dimensions under SRA.
         classifier: "pooled" or "sra". This and the rest are chosen by cross-validation where they are None.
         centre: Whether to move the body's Doppler to zero, for I/Q.
+        dwell_s: The length of the dwells that are judged beside the clips.
         window: One window length, in samples.
         windows: Several, for the pooled classifier.
         poolings: Which summaries over time the pooled classifier sees.
@@ -88,11 +92,12 @@ class DopplerClassifier(_Classifier):
 
     sample_rate: float | None = None
     experiment: str = "doppler"
-    clip_ms: float = 50.0
+    clip_ms: float | None = None
     max_hz: float | None = None
     positive: Any = None
     classifier: str | None = None
     centre: bool | None = None
+    dwell_s: float | None = None
     window: int | None = None
     windows: list[int] | None = None
     poolings: list[str] | None = None
@@ -119,17 +124,18 @@ class DopplerClassifier(_Classifier):
         """Each recording's mean evidence (recordings, classes). No clip is unknown here, unless it has no signal."""
         check_is_fitted(self)
         arrays = Arrays(self._recordings(X, fitting=False), sample_rate=self.sample_rate)
-        means = []
-        for _, runs in classify(self.model_, RecordingReader(Config()).from_arrays(arrays)):
-            evidence = MeanEvidence(self.model_.verdict_bias)
-            for _, decided in runs:
-                probabilities = decided.likelihoods.numpy()
-                evidence.add(probabilities, np.where(np.isnan(probabilities[:, 0]), -1, probabilities.argmax(1)))
-            means.append(evidence.means())
+        model = copy(self.model_)
+        model.rejects_unknown = False
+        rule, means = EventRule.of(model, Config().decision.event_s), []
+        for _, watch, settled in watch_over(
+            model, RecordingReader(Config()).from_arrays(arrays), rule, RateMeter(model.form)
+        ):
+            deque(settled, maxlen=0)
+            means.append(watch.mean_evidence())
         return self._in_class_order(np.array(means))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probabilities (recordings, classes) of a typical clip of each recording. Silence gets equal ones."""
+        """The probabilities (recordings, classes) of a typical moment of each recording. Silence gets equal ones."""
         return softmax(self._evidence(X), 1)
 
     def predict(self, X: Any) -> np.ndarray:

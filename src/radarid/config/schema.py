@@ -27,7 +27,7 @@ class DataOptions(ReadOptions):
     test_path: str | None = None
     background: str | None = None
     positive: str | None = None
-    clip_ms: float = 50.0
+    clip_ms: float | None = None
     max_hz: float | None = None
     frame_deg: float | None = None
     frame_profiles: int = FRAME_PROFILES
@@ -43,6 +43,7 @@ class ModelOptions:
     method: str = "search"
     classifier: str | None = None
     centre: bool | None = None
+    dwell_s: float | None = None
     window: int | None = None
     windows: list[int] | None = None
     poolings: list[str] | None = None
@@ -59,7 +60,9 @@ class ModelOptions:
             self, "model.", window=WINDOW, windows=WINDOW, poolings=one_of(POOLINGS), phase_weight=between(-1000, 1000)
         )
         check_ranges(self, "model.", components=between(0, MAX_COMPONENTS), shrinkage=between(0, 1_000_000))
-        check_ranges(self, "model.", dims=POSITIVE, sample_clips=POSITIVE)
+        check_ranges(self, "model.", dims=POSITIVE, sample_clips=POSITIVE, dwell_s=between(0.001, 3600))
+        if self.dwell_s and self.method == "paper":
+            raise InputError("model.dwell_s has no effect with the paper's method, which has no dwells")
         if not self.classifiers():
             raise InputError("these model keys belong to different classifiers. See radarid train --help")
 

@@ -5,10 +5,12 @@ from radarid.decision.evidence import Evidence, Verdict
 from radarid.doppler.decisions import Decisions
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.modulation import modulation_rate
+from radarid.doppler.pulse_stream import PulseStream
 from radarid.doppler.simulation.targets import Scene, simulate
 from radarid.doppler.sra import SRA
 from radarid.doppler.stream import Stream
 from radarid.doppler.transform import ComplexLogSpectrum
+from radarid.signal.pulses import PulseFormat
 
 __all__ = [
     "SRA",
@@ -17,6 +19,8 @@ __all__ = [
     "DopplerModel",
     "Event",
     "Evidence",
+    "PulseFormat",
+    "PulseStream",
     "Scene",
     "Stream",
     "Verdict",

@@ -14,6 +14,8 @@ from radarid.backend.chunks import constant
 from radarid.backend.spectra import magnitude
 from radarid.doppler.spectrogram import HANN_POWER, regularised_log, regulariser, stft, window_within
 
+ORDER_LAGS = (1 / 64, 1 / 32, 1 / 16, 1 / 8)  # to see the order of movements. Longer ones would learn their tempo
+
 
 class Axis(Enum):
     """Where zero lies in a spectrum, and what becomes of its two sides."""
@@ -41,6 +43,14 @@ def _triangles(count: int, bands: int, growth: int, axis: Axis, dtype: torch.dty
 
 def _band_means(x: Tensor, bands: int, axis: Axis = Axis.ONE_SIDED, growth: int = 2) -> Tensor:
     return x @ _triangles(x.shape[-1], bands, growth, axis, x.dtype, x.device)
+
+
+@constant
+def _doppler_weights(bins: int, iq: bool, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Columns (bins, 1 or 2) that measure a spectrum's width and, for I/Q, which side it leans to."""
+    shares = torch.arange(bins, dtype=dtype, device=device) / bins
+    shares = 2 * shares - 1 if iq else shares
+    return torch.stack([shares.abs(), shares.sign() * shares.abs().sqrt()][: 1 + iq], 1) / bins
 
 
 def _moving_mean(x: Tensor, reach: int) -> Tensor:
@@ -71,6 +81,8 @@ class DwellFeatures:
     frames: tuple[int, ...] = (120, 30)  # that fit in a dwell, for flashes and for wingbeats
     envelope_bands: int = 4
     cadence_bands: int = 10
+    order_lags: tuple[float, ...] = ()  # shares of a dwell, over which it is seen what follows what: see ORDER_LAGS
+    order_frames: int = 16
 
     def _spectrum(self, dwells: Tensor) -> tuple[Tensor, Tensor]:
         """The amplitude (batch, bins) over frames of up to half a dwell, and the floor (batch, 1) of its logarithm."""
@@ -111,6 +123,22 @@ class DwellFeatures:
         cadences = _band_means(_powers(standard).square(), self.cadence_bands)
         return [spread.log()[..., 0], skew.tanh(), (kurtosis + 1).log(), (cadences + self.depth).log().flatten(1) / 4]
 
+    def _order(self, dwells: Tensor) -> list[Tensor]:
+        """How the power, the width and the sign of the Doppler follow each other, wherever in the dwell that is.
+
+        Every other feature is the same for a movement and for its reverse.
+        """
+        window = window_within(dwells.shape[-1] / self.order_frames)
+        magnitudes = magnitude(stft(dwells, window, window // 2)) / (HANN_POWER * window) ** 0.5
+        floor = 2 * regulariser(magnitudes).mean(1, True) + self.depth
+        above_noise = ((magnitudes / floor).square() + 1).log()
+        moments = above_noise @ _doppler_weights(above_noise.shape[-1], dwells.is_complex(), floor.dtype, floor.device)
+        series = torch.cat([(magnitudes.square().mean(-1, True) + self.depth**2).log(), moments], -1)
+        swings, frames = series - series.mean(1, True), series.shape[1]
+        standard = swings / (swings.square().mean(1, True) + self.depth**2).sqrt()
+        lags = sorted({max(1, round(share * frames)) for share in self.order_lags})
+        return [(standard[:, lag:].mT @ standard[:, :-lag]).flatten(1) / frames for lag in lags]
+
     def __call__(self, dwells: Tensor) -> Tensor:
         """The features start with the log flatness, and then `shape_bands` levels: what `Novelty` takes."""
         iq = dwells.is_complex()
@@ -119,4 +147,5 @@ class DwellFeatures:
         level = regularised_log(amplitudes, floor)
         power = (_band_means(amplitudes.square(), self.power_bands, axis, 3) + floor.square()).log() / 2
         found = [level.mean(1, True), _band_means(level, self.shape_bands, axis, 3), power, *self._lines(level, iq)]
-        return torch.cat(found + [part for frames in self.frames for part in self._cadences(dwells, frames)], 1)
+        found += [part for frames in self.frames for part in self._cadences(dwells, frames)]
+        return torch.cat(found + (self._order(dwells) if self.order_lags else []), 1)

@@ -298,5 +298,15 @@ class DopplerModel(Recogniser[Recording]):
             raise InputError(NO_DWELL_MODEL)
         return self._decisions(self.decide_dwell_batch, self._checked(dwells, self.dwell_clips * self.clip_samples))
 
+    def describe_front_end(self) -> str:
+        """The band, the clips, the treatment of I/Q and the dwells, in words."""
+        parts = [f"Doppler up to {self.sample_rate / 2:g} Hz", f"clips of {1e3 * self.form.seconds:.4g} ms"]
+        if self.iq:
+            parts.append("the body's Doppler " + ("centred" if self.conditioning.centre else "kept as it is"))
+        parts.append(f"dwells of {self.dwell_clips * self.form.seconds:.3g} s" if self.dwell else "no dwells")
+        if self.dwell and self.dwell.recipe.features.order_lags:
+            parts[-1] += " that see the order of movements"
+        return ", ".join(parts)
+
     def extra_repr(self) -> str:
         return f"{self.classes}, {self.clip_samples} samples at {self.sample_rate:g} Hz"

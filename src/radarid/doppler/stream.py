@@ -12,7 +12,8 @@ from radarid.doppler.event_rates import RateMeter
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.watch import EventRule, Watch
 from radarid.errors import InputError
-from radarid.signal.clips import Clipper
+from radarid.signal.course import Course
+from radarid.signal.timeline import Timeline
 
 
 class Stream:
@@ -21,16 +22,23 @@ class Stream:
     A clip's label uses the last dwell up to it, so that it need not wait. `event_s` is as `decision.event_s`.
     `sample_rate` is the rate of the chunks, by default the model's. A faster stream is resampled, which
     holds each clip back by up to 176 samples at the model's rate; `flush` releases the last ones.
+    A `PulseStream` gives each of its streams the `course` of its target.
     """
 
     def __init__(
-        self, model: DopplerModel, sample_rate: float | None = None, event_s: float = DecisionOptions.event_s
+        self,
+        model: DopplerModel,
+        sample_rate: float | None = None,
+        event_s: float = DecisionOptions.event_s,
+        course: Course | None = None,
     ) -> None:
         self.model = model
         self._meter = RateMeter(model.form)
-        self._watch = Watch(model, EventRule.of(model, DecisionOptions(event_s=event_s).event_s), self._meter)
+        self._watch = Watch(model, EventRule.of(model, DecisionOptions(event_s=event_s).event_s), self._meter, course)
         self._cutter = DwellCutter(model.dwell_clips)
-        self.clipper = Clipper(sample_rate or model.sample_rate, model.sample_rate, model.clip_samples)
+        burst, first = (course.clock.form.burst, course.first) if course else (None, 0)
+        self.clipper = model.form.clipper_at(sample_rate or model.sample_rate, burst, first)
+        self.timeline = Timeline(self.clipper, course, first)
         self._nothing = np.empty(0, np.complex64 if model.iq else np.float32)
         self._no_decisions = model.decide(self._nothing.reshape(0, model.clip_samples))
 
@@ -43,7 +51,7 @@ class Stream:
         device, classes = self.model.device, self.model.classes
         decisions = Decisions.of([part.cpu() for part in self.model.decide(clips.to(device)).parts], classes)
         dwells = None
-        if self.model.dwell:
+        if self._watch.has_dwells:
             cut = self._cutter.push(clips, decisions.probabilities, decisions.reason_codes)
             dwells = self.model.judge(*cut) if len(cut[0]) else None
         labelled = Decisions.of([part.to(device) for part in self._watch.at_once(decisions, dwells).parts], classes)

@@ -15,6 +15,14 @@ from radarid.doppler.decisions import BACKGROUND, KNOWN, NO_SIGNAL, REASONS, UNL
 from radarid.doppler.dwell import hop_of
 from radarid.doppler.event_rates import EventOpenings, RateMeter
 from radarid.doppler.model import DopplerModel
+from radarid.signal.course import Course
+
+WHOLE = 0.98  # of the time, that frames must fill for a rate in Hz to be measured across them
+
+
+def has_dwells(model: DopplerModel, course: Course | None) -> bool:
+    """Whether `model` has dwells, and none would span a long gap in the pulses of `course`."""
+    return bool(model.dwell) and not (course and course.clock.form.burst)
 
 
 @dataclass(frozen=True)
@@ -44,11 +52,14 @@ class Watch:
     """Takes the decisions on one recording's clips, with the dwells that they complete.
 
     A clip is settled once the dwell around it has been heard. A recording shorter than a dwell, or a model without
-    dwells, leaves everything to the clips. Events have their rates once `meter` has been flushed.
+    dwells, leaves everything to the clips. So do long gaps in the pulses that a `course` is taken from.
+    Events have their rates once `meter` has been flushed, unless gaps have been closed, which would falsify them.
     """
 
-    def __init__(self, model: DopplerModel, rule: EventRule, meter: RateMeter) -> None:
+    def __init__(self, model: DopplerModel, rule: EventRule, meter: RateMeter, course: Course | None = None) -> None:
         self.model = model
+        self.has_dwells = has_dwells(model, course)
+        self._has_rates = not course or course.clock.form.pulses_per_second > WHOLE * course.clock.form.pulse_rate
         self.rule = rule
         self.hop = hop_of(model.dwell_clips)
         self.lead = (model.dwell_clips - self.hop) // 2  # the clips of a dwell before its middle part
@@ -131,7 +142,8 @@ class Watch:
 
         Gives the clips that settle. Its `events` are those that start or end with them.
         """
-        self._openings.add(clips, decisions.reason_codes != NO_SIGNAL)
+        if self._has_rates:
+            self._openings.add(clips, decisions.reason_codes != NO_SIGNAL)
         parts = decisions.parts
         if self._waiting:
             parts = tuple(map(torch.cat, zip(self._waiting, parts, strict=True)))
@@ -139,7 +151,7 @@ class Watch:
             self._start_on_dwells()
         self._dwells += len(dwells.evidence) if dwells else 0
         known = self._known(dwells)
-        if last or not self.model.dwell:
+        if last or not self.has_dwells:
             count = len(parts[0])
         else:
             count = max(0, self.lead + self._dwells * self.hop - self.settled) if known else 0
@@ -168,6 +180,10 @@ class Watch:
         for event in events:
             self._openings.hand_over(event)
         return events
+
+    def mean_evidence(self) -> np.ndarray:
+        """For each class (classes,), over the clips that have settled."""
+        return self._evidence.means()
 
     def verdict(self) -> Verdict:
         """The class of the clips that have settled."""

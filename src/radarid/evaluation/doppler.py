@@ -15,6 +15,7 @@ from radarid.evaluation.report.sections import Section, percent
 from radarid.evaluation.report.timeline import event_table, timeline
 from radarid.signal.recording import Recording
 from radarid.sources.examples import PASSES, simulated_recordings, simulated_site
+from radarid.training.survey import near_chance
 
 NO_DWELLS = "Some class has too little signal for a dwell. So clips alone decide, and empty sky may get a class."
 
@@ -61,7 +62,7 @@ class DopplerExaminer(Examiner[DopplerModel, Recording]):
             )
 
     def _fit_without(self, kept: list[Recording], held: list[Recording]) -> tuple[DopplerModel, list[Recording]]:
-        return self.data.search(self.config.model).fit_on_sample(kept, self.data.background), held
+        return self.data.search(self.config.model, kept).fit_on_sample(), held
 
     def _add_fit_results(self, report: Report) -> None:
         config, record = self.config, self.model.record
@@ -74,6 +75,7 @@ class DopplerExaminer(Examiner[DopplerModel, Recording]):
             report.warnings.append(
                 f"To add recordings to this model later, fit it with fit.statistics_mb={size_mb:.0f}."
             )
+        report.notes.append(f"The model has {self.model.describe_front_end()}.")
         report.notes.append(f"Class to detect: {self.model.positive}. Recipe: {self.model.recipe.describe()}.")
         if not self.model.dwell and not self.data.earlier and config.model.method == "search":
             report.warnings.append(NO_DWELLS)
@@ -81,6 +83,8 @@ class DopplerExaminer(Examiner[DopplerModel, Recording]):
             if self.data.earlier.threshold is not None and self.model.threshold is None:
                 report.warnings.append(f"The threshold was dropped, since {UNMEASURED}.")
             return
+        if warning := near_chance(record.summary, len(self.model.scored_classes)):
+            report.warnings.append(warning)
         chosen, paper = record.summary["chosen"], record.summary["paper"]
         flattered = "" if record.summary["by_recording"] else " Stretches of time were held out, which flatters this."
         beside = f"; with the paper's recipe: {percent(paper['error'])}" if paper else ""

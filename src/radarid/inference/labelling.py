@@ -30,7 +30,6 @@ class Labelling:
         self.model = for_run(model, request.config)
         self.reader = request.reader
         self.batch_size = request.config.batch_size
-        self.tables = TABLES[model.kind](self.model, request.config.decision)
         self.files: list[Path] = []
         self.arrays: list[Track] = []
         self.names: dict[str, str] = {}  # of the files, in the tables
@@ -40,8 +39,9 @@ class Labelling:
         else:
             self.arrays = self.reader.from_arrays(source)
         self.reader.check_keys_are_used(self._opened(self.files, []))
-        self.inputs = len(self.files) + len(self.arrays)
-        self.labelled = 0
+        self.tables = TABLES[model.kind](self.model, request.config.decision, self.reader.has_ranges(self.files))
+        self.inputs = len(self.files) + len({track.source for track in self.arrays})
+        self.labelled = 0  # tracks
         self.drift: str | None = None  # a warning, once all results have been given
         self.failures: list[str] = []
 
@@ -62,7 +62,7 @@ class Labelling:
             try:
                 yield from self.model.segments(track)
             except InputError as error:
-                errors.append(error)
+                errors.extend([] if track.source in failed else [error])  # a cube's tracks all fail alike
                 failed.add(track.source)
 
         def name_of(track: Track) -> str:

@@ -1,4 +1,4 @@
-"""Label raw samples from a pipe, as they arrive."""
+"""Label raw samples or pulses from a pipe, as they arrive."""
 
 import os
 import time
@@ -8,15 +8,15 @@ from typing import BinaryIO, TextIO
 
 from radarid.config.schema import Config
 from radarid.decision.recogniser import Recogniser
-from radarid.doppler.decisions import Decisions
 from radarid.doppler.model import DopplerModel
+from radarid.doppler.pulse_stream import PulseStream, Tracked
 from radarid.doppler.stream import Stream
 from radarid.errors import InputError, error_context
 from radarid.inference.drift import drift_message
 from radarid.inference.models import for_run
 from radarid.inference.output import live_file, printed_table, table_paths
 from radarid.inference.tables import ClipTables
-from radarid.io.pipe import raw_chunks
+from radarid.io.pipe import pulse_blocks, raw_chunks
 from radarid.io.tables import csv_header, csv_rows
 from radarid.progress import log
 
@@ -29,29 +29,29 @@ class _LiveTables:
     """Writes the rows of a stream in place, as they come."""
 
     def __init__(self, model: DopplerModel, config: Config, stack: ExitStack) -> None:
-        self.tables = ClipTables(model, config.decision)
+        self.tables = ClipTables(model, config.decision, config.data.pulses.is_set)
         printed = printed_table(config.output, config.table, TABLES)
         self.paths = table_paths(config.output, TABLES)
         self.outputs = {table: str(path) for table, path in self.paths.items()} or {printed: config.output or "-"}
         self.stack = stack
         self.files: dict[str, TextIO] = {}
-        self.clips = 0
         self.synced_at = 0.0
 
-    def _open(self) -> None:
-        for table, output in self.outputs.items():
+    def open(self) -> None:
+        """Start each table with its header, unless that has been done."""
+        for table, output in () if self.files else self.outputs.items():
             self.files[table] = self.stack.enter_context(live_file(output))
             self.files[table].write(csv_header(self.tables.formats[table]))
+            self.files[table].flush()
 
-    def write(self, decisions: Decisions) -> None:
+    def write(self, tracked: Tracked) -> None:
         """The files open with the first clip, so that a run which fails at once leaves the last one's rows."""
+        _, first, decisions, timeline = tracked
         if not len(decisions.labels) and not decisions.events:
             return
-        if not self.files:
-            self._open()
-        rows = [self.tables.clip_rows("-", self.clips, decisions)]
-        rows += [self.tables.event_rows("-", decisions.events)] if decisions.events else []
-        self.clips += len(decisions.labels)
+        self.open()
+        rows = [self.tables.clip_rows("-", timeline, first, decisions)]
+        rows += [self.tables.event_rows("-", timeline, decisions.events)] if decisions.events else []
         for table, columns in rows:
             if table in self.files:
                 self.files[table].write(csv_rows(columns, self.tables.formats[table]))
@@ -66,7 +66,7 @@ class _LiveTables:
 class _DriftWatch:
     """Warns when a stretch of a stream is unlike training, and the one before was not."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream | PulseStream) -> None:
         self.stream = stream
         self.judged_s = 0.0
         self.counts = (0, 0)
@@ -81,32 +81,58 @@ class _DriftWatch:
             self.judged_s, self.counts, self.is_drifting = self.stream.seconds, counts, bool(message)
 
 
-@error_context("standard input")
-def label_pipe(model: Recogniser, pipe: BinaryIO, config: Config) -> None:
-    """Write each clip's row as soon as its samples have come, until the pipe closes or Ctrl-C is pressed.
-
-    An event gets a row with no end when it starts, and a whole one when it ends.
-    """
+def _label_signal(model: DopplerModel, pipe: BinaryIO, config: Config, tables: _LiveTables) -> None:
     data = config.data
-    if not isinstance(model, DopplerModel) or data.pulses.kind:
-        raise InputError("a pipe carries one signal over time, for a Doppler model; not profiles or pulses")
     if not data.sample_rate:
         raise InputError(
             f"raw samples don't state their rate. Give data.sample_rate; the model's is {model.sample_rate:g}"
         )
     if not config.is_given("data.raw_channels") and data.channel is None:
         data = replace(data, raw_channels=2 if model.iq else 1)
-    stream = Stream(for_run(model, config), data.sample_rate, config.decision.event_s)
+    stream = Stream(model, data.sample_rate, config.decision.event_s)
     drift = _DriftWatch(stream)
+    chunks = raw_chunks(pipe, data, model.iq)
+    try:
+        for samples, last in chunks:
+            tables.write(Tracked(0, stream.clipper.emitted, stream.push(samples, last), stream.timeline))
+            drift.check(last)
+    except (KeyboardInterrupt, SystemExit):
+        tables.write(Tracked(0, stream.clipper.emitted, stream.interrupt(), stream.timeline))
+        raise
+
+
+def _label_pulses(model: DopplerModel, pipe: BinaryIO, config: Config, tables: _LiveTables) -> None:
+    form, blocks = pulse_blocks(pipe, config.data)
+    stream = PulseStream(model, form, config.decision.event_s)
+    drift = _DriftWatch(stream)
+    try:
+        for block in blocks:
+            for tracked in stream.push(*block):
+                tables.write(tracked)
+            if stream.seconds >= model.form.seconds:  # the sky may stay empty
+                tables.open()
+            drift.check(last=False)
+        for tracked in stream.flush():
+            tables.write(tracked)
+        drift.check(last=True)
+    except (KeyboardInterrupt, SystemExit):
+        for tracked in stream.interrupt():
+            tables.write(tracked)
+        raise
+
+
+@error_context("standard input")
+def label_pipe(model: Recogniser, pipe: BinaryIO, config: Config) -> None:
+    """Write each clip's row as soon as its samples have come, until the pipe closes or Ctrl-C is pressed.
+
+    An event gets a row with no end when it starts, and a whole one when it ends.
+    """
+    if not isinstance(model, DopplerModel):
+        raise InputError("a pipe carries a signal or pulses, for a Doppler model; not range profiles")
+    model = for_run(model, config)
+    label = _label_pulses if config.data.pulses.is_set else _label_signal
     with ExitStack() as stack, suppress(KeyboardInterrupt):  # which is the usual way to end a live run
-        tables = _LiveTables(stream.model, config, stack)
-        chunks = raw_chunks(pipe, data, model.iq)
-        try:
-            for samples, last in chunks:
-                tables.write(stream.push(samples, last))
-                drift.check(last)
-        except (KeyboardInterrupt, SystemExit):
-            tables.write(stream.interrupt())
-            raise
+        tables = _LiveTables(model, config, stack)
+        label(model, pipe, config, tables)
         if not tables.files:
             raise InputError("it ended before one whole clip")

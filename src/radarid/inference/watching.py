@@ -12,28 +12,27 @@ from radarid.doppler.decisions import Decisions, Dwells
 from radarid.doppler.dwell import DwellCutter
 from radarid.doppler.event_rates import RateMeter
 from radarid.doppler.model import DopplerModel
-from radarid.doppler.watch import EventRule, Watch
+from radarid.doppler.watch import EventRule, Watch, has_dwells
 from radarid.inference.batches import Cut, classify
 from radarid.signal.recording import Recording
-from radarid.signal.tracks import Track
 
 
 class _Step(NamedTuple):
     """Some consecutive clips of a track, and the dwells that they complete."""
 
-    track: Track
+    track: Recording
     clips: Tensor
     decisions: Decisions
     dwells: Dwells | None = None
 
 
 def _judged(model: DopplerModel, steps: list[_Step], cuts: list[list[Tensor]]) -> Iterator[_Step]:
-    """`steps` with their dwells. `cuts` holds the arguments of `judge` for each."""
-    edges = np.cumsum([0] + [len(cut[0]) for cut in cuts]).tolist()
+    """`steps` with their dwells. `cuts` holds the arguments of `judge` for each, if it has any."""
+    edges = np.cumsum([0] + [len(cut[0]) if cut else 0 for cut in cuts]).tolist()
     if not edges[-1]:
         yield from steps
         return
-    dwells = model.judge(*(torch.from_numpy(np.concatenate(parts)) for parts in zip(*cuts, strict=True)))
+    dwells = model.judge(*(torch.from_numpy(np.concatenate(parts)) for parts in zip(*filter(None, cuts), strict=True)))
     for step, (start, stop) in zip(steps, pairwise(edges), strict=True):
         yield step._replace(dwells=dwells.at(slice(start, stop))) if start < stop else step
 
@@ -46,10 +45,10 @@ def _steps(
     for track, runs in classify(model, tracks, batch_size, cut):
         cutter = DwellCutter(model.dwell_clips)
         for run, decided in runs:
-            step = _Step(track, run.segments[0], cast(Decisions, decided))
+            step = _Step(cast(Recording, track), run.segments[0], cast(Decisions, decided))
             steps.append(step)
-            if model.dwell:
-                cuts.append(cutter.push(step.clips, step.decisions.probabilities, step.decisions.reason_codes))
+            parts = step.clips, step.decisions.probabilities, step.decisions.reason_codes
+            cuts.append(cutter.push(*parts) if has_dwells(model, step.track.course) else [])
             held += run.size
             if held >= size:
                 yield from _judged(model, steps, cuts)
@@ -72,8 +71,8 @@ def watch_over(
     meter: RateMeter,
     batch_size: int | None = None,
     cut: Cut[Recording] | None = None,
-) -> Iterator[tuple[Track, Watch, Iterator[Decisions]]]:
+) -> Iterator[tuple[Recording, Watch, Iterator[Decisions]]]:
     """Each of `tracks` in order, with its clips as they settle. After those, its `Watch` has the verdict."""
     for track, steps in groupby(_steps(model, tracks, batch_size, cut), lambda step: step.track):
-        watch = Watch(model, rule, meter)
+        watch = Watch(model, rule, meter, track.course)
         yield track, watch, _settled(watch, steps)

@@ -41,7 +41,7 @@ _is_main_table = _matching(rb"\Afile,(start_s,end_s,label|frame,azimuth_deg,labe
 
 def _is_events_table(path: Path) -> bool:
     """A user's manifest may have the first release's columns, so such a table must also lie beside its clips."""
-    if _matching(rb"\Afile,start_s,end_s,label,confidence,rate_hz\n")(path):
+    if _matching(rb"\Afile,start_s,end_s,label,confidence,rate_hz[,\n]")(path):
         return True
     stem = path.name.removesuffix(".events.csv")
     beside = (file for file in path.parent.iterdir() if file.stem == stem and file.is_file())
@@ -53,7 +53,7 @@ KINDS: dict[str, Callable[[Path], bool]] = {
     "export": _is_export,
     "clips": _is_main_table,
     "frames": _is_main_table,
-    "recordings": _matching(rb"\Afile,(seconds|frames),label,agreement(,reason)?\n"),
+    "recordings": _matching(rb"\Afile,(seconds|frames),label,agreement(,reason(,track,range_m,range_cell)?)?\n"),
     "events": _is_events_table,
     # The first release put no heading on its config.
     "config": _matching(rb"\A" + re.escape(CONFIG_HEADING[:-1]).encode() + rb"|\Arecogniser: .*\noverrides:"),

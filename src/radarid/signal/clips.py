@@ -27,7 +27,7 @@ class Clipper:
 
     def __init__(self, source_rate: float, rate: float, clip_samples: int) -> None:
         ratio = rate_ratio(source_rate, rate)
-        self.clip_samples, self.span = clip_samples, clip_samples / ratio
+        self.rate, self.clip_samples, self.span = rate, clip_samples, clip_samples / ratio
         self.resampler = None if ratio == 1 else Resampler(ratio)
         self.offset: np.number | None = None
         self.source = self.output = np.empty(0, np.float32)  # what is not yet part of a clip
@@ -37,6 +37,10 @@ class Clipper:
     def count(self, source_samples: int) -> int:
         """The number of clips in a recording of `source_samples`."""
         return source_samples * self.span.denominator // self.span.numerator
+
+    def starts(self, clips: np.ndarray) -> np.ndarray:
+        """The source sample at which each of `clips` starts. It need not be a whole number."""
+        return clips * self.span.numerator / self.span.denominator
 
     def push(self, chunk: np.ndarray, last: bool = False) -> Tensor:
         """The clips (count, clip_samples) that `chunk` (samples,) completes."""
@@ -80,6 +84,43 @@ class Clipper:
         self.source = self.source[starts[-1] :]
 
 
+class BurstClipper(Clipper):
+    """The same for frames of `burst` samples with long gaps between them. Each frame is cut by itself.
+
+    The signal starts at sample `first` of the frames. A frame that is not whole is left out.
+    """
+
+    def __init__(self, source_rate: float, rate: float, clip_samples: int, burst: int, first: int) -> None:
+        super().__init__(source_rate, rate, clip_samples)
+        self.source_rate, self.burst, self.lead = source_rate, burst, -first % burst
+        self.to_skip = self.lead
+        self.clips_per_burst = super().count(burst)
+        if not self.clips_per_burst:
+            raise InputError(
+                f"its frames last {1e3 * burst / source_rate:.3g} ms and have long gaps between them, so none holds a "
+                f"clip of {1e3 * clip_samples / rate:.3g} ms. Record longer frames or shorter gaps, or fit a model "
+                "on captures like this one with data.clip_ms unset"
+            )
+
+    def count(self, source_samples: int) -> int:
+        return max(0, source_samples - self.lead) // self.burst * self.clips_per_burst
+
+    def starts(self, clips: np.ndarray) -> np.ndarray:
+        bursts, within = np.divmod(clips, self.clips_per_burst)
+        return self.lead + bursts * self.burst + super().starts(within)
+
+    def push(self, chunk: np.ndarray, last: bool = False) -> Tensor:
+        samples, self.to_skip = np.concatenate([self.source, chunk[self.to_skip :]]), max(0, self.to_skip - len(chunk))
+        end = len(samples) // self.burst * self.burst
+        bursts, self.source = samples[:end].reshape(-1, self.burst), samples[end:]
+        self.emitted += len(bursts) * self.clips_per_burst
+        if not (self.resampler and end):
+            return torch.from_numpy(
+                bursts[:, : self.clips_per_burst * self.clip_samples].reshape(-1, self.clip_samples)
+            )
+        return torch.cat([Clipper(self.source_rate, self.rate, self.clip_samples).push(one, True) for one in bursts])
+
+
 @dataclass(frozen=True)
 class ClipFormat:
     """What a model takes."""
@@ -104,6 +145,12 @@ class ClipFormat:
         """How many clips, one at least, hold about this many real `numbers`."""
         return max(1, numbers // (self.clip_samples * (1 + self.iq)))
 
+    def clipper_at(self, source_rate: float, burst: int | None = None, first: int = 0) -> Clipper:
+        """A clipper for a signal at `source_rate`. The other two are as for a `BurstClipper`, if it needs one."""
+        if burst:
+            return BurstClipper(source_rate, self.sample_rate, self.clip_samples, burst, first)
+        return Clipper(source_rate, self.sample_rate, self.clip_samples)
+
     def clipper(self, recording: Recording) -> Clipper:
         """A clipper for `recording`, if that can be brought to this format."""
         with error_context(recording.source):
@@ -117,8 +164,8 @@ class ClipFormat:
                     "holds real samples, but the model takes I/Q. Name the pair with data.channel=[0,1], "
                     "or fit a real-valued model with data.channel=0"
                 )
-            clipper = Clipper(recording.sample_rate, self.sample_rate, self.clip_samples)
-            if not clipper.count(recording.samples):
+            clipper = self.clipper_at(recording.sample_rate, recording.burst, recording.first)
+            if not clipper.count(recording.course.clock.pulses if recording.course else recording.samples):
                 raise InputError(
                     f"{1e3 * recording.seconds:.3g} ms is shorter than one clip of {1e3 * self.seconds:.3g} ms"
                 )
@@ -126,11 +173,13 @@ class ClipFormat:
 
     def count(self, recording: Recording) -> int:
         """How many clips `recording` gives."""
-        return self.clipper(recording).count(recording.samples)
+        return max(1, self.clipper(recording).count(recording.samples))
 
     def read(self, recording: Recording) -> Iterator[Tensor]:
-        """The clips of `recording`, in blocks (count, clip_samples)."""
+        """The clips of `recording`, in blocks (count, clip_samples). A track too short for one gives a blank one."""
         clipper = self.clipper(recording)
+        if not clipper.count(recording.samples):
+            yield torch.zeros(1, self.clip_samples, dtype=self.dtype)
         for samples, last in recording.blocks():
             if len(clips := clipper.push(samples, last)):
                 yield clips

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+SHORT_GAP_SHARE, SHORT_GAP_S = 0.5, 0.01  # a short gap is within both: a share of the frame, and a time
+
 
 @dataclass(frozen=True)
 class PulseFormat:
@@ -23,6 +25,24 @@ class PulseFormat:
     range_step_m: float = math.nan  # from one range cell to the next, after compression
     chirp_samples: int | None = None
     chirp_sweep: float | None = None
+
+    @property
+    def pulses_per_second(self) -> float:
+        """With the gaps counted in."""
+        return self.frame_pulses / self.frame_period_s if self.frame_pulses and self.frame_period_s else self.pulse_rate
+
+    @property
+    def longest_short_gap(self) -> int:
+        """The most pulses that may be missing after a frame, for the signal to be carried across."""
+        return round(min(SHORT_GAP_SHARE * (self.frame_pulses or 0), SHORT_GAP_S * self.pulse_rate))
+
+    @property
+    def burst(self) -> int | None:
+        """The number of pulses in a frame, if long gaps lie between frames. No spectrum then spans two."""
+        if not (self.frame_pulses and self.frame_period_s):
+            return None
+        missing = round(self.frame_period_s * self.pulse_rate) - self.frame_pulses
+        return self.frame_pulses if missing > self.longest_short_gap else None
 
 
 class PulseBlock(NamedTuple):

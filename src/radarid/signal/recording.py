@@ -1,5 +1,6 @@
 """A signal over time, wherever its samples are kept."""
 
+from bisect import bisect
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
@@ -7,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from radarid.errors import InputError
+from radarid.signal.course import Course
 from radarid.signal.tracks import Track
 
 BLOCK = 1 << 19  # samples
@@ -34,6 +36,7 @@ class Recording(Track):
     origin: str = "array"  # where in the file the samples are
     states_rate: bool = False  # whether the rate is the file's own
     first: int = 0  # the sample of the file at which this recording starts
+    course: Course | None = None  # if it was taken out of pulses. A sample of the file is then a pulse
 
     @classmethod
     def of(cls, source: str, samples: np.ndarray, sample_rate: float) -> Self:
@@ -42,7 +45,25 @@ class Recording(Track):
 
     @property
     def seconds(self) -> float:
-        return self.samples / self.sample_rate
+        """Its true length, with any gaps between frames."""
+        if not self.course:
+            return self.samples / self.sample_rate
+        clock, edges = self.course.clock, np.array([self.first, self.first + self.samples])
+        return float(clock.ends_s(edges)[1] - clock.starts_s(edges)[0])
+
+    @property
+    def burst(self) -> int | None:
+        """The number of samples in a frame, if long gaps lie between frames."""
+        return self.course.clock.form.burst if self.course else None
+
+    def sample_at(self, time_s: float) -> int:
+        """The number of samples before `time_s` from the start of the file."""
+        if not self.course:
+            return round(time_s * self.sample_rate)
+        clock = self.course.clock
+        if time_s >= self.seconds:
+            return self.samples + round((time_s - self.seconds) * self.sample_rate)
+        return bisect(range(self.samples), time_s, key=lambda pulse: float(clock.starts_s(np.array(pulse + 0.5))))
 
     def between(self, start: int, stop: int) -> Self:
         """The stretch from sample `start` up to `stop`."""

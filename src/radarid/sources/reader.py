@@ -44,14 +44,18 @@ class Reader(ABC, Generic[TrackT]):
     def unlabelled(self, source: Source | None) -> list[TrackT]:
         """The tracks of `source`, if there is one, as background. Each file is opened."""
         if isinstance(source, Arrays):
-            tracks = [replace(track, source=f"background {track.source}") for track in self.from_arrays(source)]
+            tracks = [replace(track, source=f"background {track.source}") for track in self._background_in(source)]
         else:
-            tracks = [track for file in (self.files(source) if source else ()) for track in self._scan(file)]
+            tracks = [track for file in (self.files(source) if source else ()) for track in self._background_in(file)]
         return [track.labelled(UNKNOWN, track.group or None) for track in tracks]
 
-    def _scan(self, file: Path) -> list[TrackT]:
-        """The tracks in `file`, holding as little as they can until they are read."""
-        return self.open(file)
+    def _background_in(self, source: Source) -> list[TrackT]:
+        """The tracks in one file or in arrays, holding as little as they can until they are read."""
+        return self.open(source) if isinstance(source, Path) else self.from_arrays(source)
+
+    def has_ranges(self, files: Sequence[Path]) -> bool:
+        """Whether the tracks of `files`, or of arrays, may be several targets at their own ranges."""
+        return False
 
     def labelled(self, source: Source, classes: Sequence[str] = ()) -> list[TrackT]:
         """The tracks of `source`, each with its class. Those of arrays come class by class, as a folder's do.

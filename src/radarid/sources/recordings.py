@@ -1,7 +1,8 @@
 """Recordings from files and arrays, with labels from class folders, a manifest or SigMF annotations."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,13 +19,13 @@ from radarid.io.manifest import ROUNDING_S, manifest_at, read_manifest
 from radarid.io.meshes import mesh_files
 from radarid.io.options import ReadOptions
 from radarid.io.pairs import signal_in_columns
-from radarid.io.pulses import find_pulses
+from radarid.io.pulses import find_pulses, holds_pulses
 from radarid.io.signals import find_signal
 from radarid.ranges import HERTZ
 from radarid.signal.recording import Recording, SampleReader
 from radarid.sources.arrays import Arrays, holds_several, items_of, names_for_each, numbers, one_for_each
-from radarid.sources.pulses import slow_time
-from radarid.sources.reader import Reader
+from radarid.sources.pulses import Cube, Selection, every_target, labelled_target
+from radarid.sources.reader import Reader, Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,16 +51,9 @@ class InFile:
         return InFile, (self.path, self.options)
 
 
-def recording_in(contents: Contents, path: Path, options: ReadOptions) -> Recording:
-    """The recording among `contents`, which are those of the file at `path`."""
+def signal_in(contents: Contents, path: Path, options: ReadOptions) -> Recording:
+    """The one signal among `contents`, which are those of the file at `path`."""
     with reading(path):
-        if contents.members:
-            raise InputError(f"holds several recordings. Choose one as the variable: {', '.join(contents.members)}")
-        if options.pulses.kind:
-            pulses = find_pulses(contents, options)
-            followed = Recording.of(str(path), slow_time(pulses, options.pulses), pulses.form.pulse_rate)
-            samples = InFile(path, options, followed.open())
-            return replace(followed, open=samples, origin="the target's range cell", states_rate=pulses.states_rate)
         channels, rate = find_signal(contents, options)
     iq = len(channels) == 2 or channels[0].is_complex
     samples = InFile(path, options, partial(join_iq, channels, swap=options.swap_iq))
@@ -67,10 +61,23 @@ def recording_in(contents: Contents, path: Path, options: ReadOptions) -> Record
     return Recording(str(path), rate.hertz, channels[0].length, iq, samples, origin, rate.is_stated)
 
 
+def _recordings_in(
+    contents: Contents, path: Path, options: ReadOptions, select: Selection = labelled_target
+) -> list[Recording]:
+    """The signal among `contents` or, if they are pulses, the signals that `select` takes."""
+    with reading(path):
+        if contents.members:
+            raise InputError(f"holds several recordings. Choose one as the variable: {', '.join(contents.members)}")
+        if holds_pulses(contents, options):
+            return select(Cube(str(path), find_pulses(contents, options)))
+    return [signal_in(contents, path, options)]
+
+
 def open_recording(path: Path, options: ReadOptions | None = None) -> Recording:
-    """The recording in the file at `path`."""
+    """The recording in the file at `path`. Of pulses, it is the strongest target's."""
     options = options or ReadOptions()
-    return recording_in(read_contents(path, options), path, options)
+    [recording] = _recordings_in(read_contents(path, options), path, options)
+    return recording
 
 
 def _members(path: Path, options: ReadOptions) -> list[tuple[Contents, ReadOptions]]:
@@ -80,28 +87,33 @@ def _members(path: Path, options: ReadOptions) -> list[tuple[Contents, ReadOptio
     return [(read_contents(path, chosen), chosen) for chosen in choices] or [(contents, options)]
 
 
-def open_recordings(path: Path, options: ReadOptions) -> list[tuple[Recording, Contents]]:
+def open_recordings(
+    path: Path, options: ReadOptions, select: Selection = labelled_target
+) -> list[tuple[Recording, Contents]]:
     """Every recording in the file at `path`, with the contents that it was found in."""
     found = []
     for contents, chosen in _members(path, options):
         try:
-            recording = recording_in(contents, path, chosen)
+            recordings = _recordings_in(contents, path, chosen, select)
         except InputError as error:
-            if contents.find("profiles", "azimuth_deg") and not options.pulses.kind:
+            if contents.find("profiles", "azimuth_deg") and not options.pulses.is_set:
                 raise InputError(f"{error}. If these are range profiles, use experiment=hrrp") from error
             raise
         member = "" if chosen is options else f":{chosen.variable}"
-        found.append((replace(recording, source=f"{path}{member}", group=f"{path.resolve()}{member}"), contents))
+        source, group = f"{path}{member}", f"{path.resolve()}{member}"
+        found += [(replace(recording, source=source, group=group), contents) for recording in recordings]
     return found
 
 
 def _released(recording: Recording) -> Recording:
     """`recording`, holding no samples until it is read: a list of thousands then takes no memory."""
+    if recording.course:  # its samples are on disk already
+        return recording
     return replace(recording, open=replace(recording.open, held=None))  # type: ignore[type-var]
 
 
-def _scan(path: Path, options: ReadOptions) -> list[Recording]:
-    return [_released(recording) for recording, _ in open_recordings(path, options)]
+def _scan(path: Path, options: ReadOptions, select: Selection = labelled_target) -> list[Recording]:
+    return [_released(recording) for recording, _ in open_recordings(path, options, select)]
 
 
 def _from_manifest(path: Path, options: ReadOptions) -> list[Recording]:
@@ -116,8 +128,8 @@ def _from_manifest(path: Path, options: ReadOptions) -> list[Recording]:
                 open_recording(row.file, replace(options, variable=row.variable or options.variable))
             )
         recording = scanned[key]
-        start = round((row.start_s or 0) * recording.sample_rate)
-        stop = recording.samples if row.end_s is None else round(row.end_s * recording.sample_rate)
+        start = recording.sample_at(row.start_s or 0)
+        stop = recording.samples if row.end_s is None else recording.sample_at(row.end_s)
         if recording.samples < stop < recording.samples + ROUNDING_S * recording.sample_rate:  # a rounded end
             stop = recording.samples
         group = row.group or stated.get(key) or f"{row.file.resolve()}{row.variable or ''}"
@@ -171,12 +183,41 @@ class RecordingReader(Reader[Recording]):
         return files_under(path)
 
     def open(self, file: Path) -> list[Recording]:
-        return [recording for recording, _ in open_recordings(file, self.config.data)]
+        return [recording for recording, _ in open_recordings(file, self.config.data, every_target)]
 
-    def _scan(self, file: Path) -> list[Recording]:
-        return _scan(file, self.config.data)
+    def _background_in(self, source: Source) -> list[Recording]:
+        if isinstance(source, Path):
+            return _scan(source, self.config.data, Cube.background)
+        return self.from_arrays(source, Cube.background)
 
-    def from_arrays(self, arrays: Arrays) -> list[Recording]:
+    def has_ranges(self, files: Sequence[Path]) -> bool:
+        """Only HDF5 files say by themselves that they hold pulses."""
+        if self.config.data.pulses.is_set:
+            return bool(files) or self.config.is_given("data.pulses")
+        for file in files:
+            with suppress(InputError):  # opening it will say what is wrong
+                if format_of(file) == "hdf5" and holds_pulses(read_contents(file, self.config.data), self.config.data):
+                    return True
+        return False
+
+    def _from_cubes(self, arrays: Arrays, select: Selection) -> list[Recording]:
+        """One array of pulses, or a list of them."""
+        cubes = arrays.values if isinstance(arrays.values, list | tuple) else [arrays.values]
+        rates = one_for_each(arrays.sample_rate or self.config.data.sample_rate, "sample_rate", len(cubes), "cubes")
+        labels = names_for_each(arrays.labels, "labels", len(cubes), "cubes")
+        groups = names_for_each(arrays.groups, "groups", len(cubes), "cubes")
+        found = []
+        for index, values in enumerate(cubes):
+            source, options = f"cube {index}", replace(self.config.data, sample_rate=rates[index])
+            contents = Contents({"samples": numbers(values, source)})
+            with error_context(source):
+                recordings = select(Cube(source, find_pulses(contents, options)))
+            found += [recording.labelled(labels[index], groups[index]) for recording in recordings]
+        return found
+
+    def from_arrays(self, arrays: Arrays, select: Selection | None = None) -> list[Recording]:
+        if self.config.is_given("data.pulses") and self.config.data.pulses.is_set:
+            return self._from_cubes(arrays, select or (every_target if arrays.labels is None else labelled_target))
         has_channels = getattr(arrays.values, "shape", ())[1:] in ((1,), (2,))
         several = holds_several(arrays.values, 1) and not has_channels
         signals = items_of(arrays.values) if several else [arrays.values]
@@ -191,7 +232,7 @@ class RecordingReader(Reader[Recording]):
 
     def check_keys_are_used(self, tracks: Iterable[Recording]) -> None:
         given = self.config.data.sample_rate
-        if not given:
+        if not given or self.config.data.pulses.is_set:  # the reader of pulses has its own check
             return
         contradicting = None
         for recording in tracks:

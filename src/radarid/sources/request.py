@@ -33,6 +33,8 @@ ALWAYS_READ = ["experiment", "recogniser", "checkpoint"]
 def layout_of(config: Config) -> dict[str, Any]:
     """How files are read, down to the window that makes profiles of a solver's fields."""
     keys = {key: value for key, value in asdict(config.data).items() if key in LAYOUT_KEYS}
+    for key in ("config", "lanes", "frame_rate", "skip"):  # these belong to one capture, or give its rates
+        del keys["pulses"][key]
     return keys | {"window": config.radar.window}
 
 
@@ -77,7 +79,7 @@ class Request:
 def _arrays(values: Any, labels: Any, keywords: dict[str, Any], config: Config) -> Arrays:
     """`values`, with the `keywords` that describe them, which are taken out."""
     for key in LAYOUT_KEYS:
-        if key in keywords:
+        if key in keywords and key != "pulses":
             raise InputError(f"{key} says how to read a file, but arrays are taken as they are")
     described = {name: keywords.pop(name) for name in ARRAY_KEYWORDS[config.recogniser] if name in keywords}
     return Arrays(values, labels, **described)
@@ -106,6 +108,8 @@ def make_request(
     Beside the keys under `accepted`, `keywords` may hold `checkpoint`, `experiment`, and a whole `config`.
     """
     keywords = dict(keywords)
+    if isinstance(keywords.get("config"), str | os.PathLike):  # the bare name of data.pulses.config
+        keywords["pulses"] = {**keywords.get("pulses", {}), "config": keywords.pop("config")}
     is_path = isinstance(source, str | os.PathLike)
     is_arrays = source is not None and not is_path
     experiment = keywords.pop("experiment", "hrrp" if is_arrays and "azimuth_deg" in keywords else None)

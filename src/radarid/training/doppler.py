@@ -17,6 +17,7 @@ from radarid.training.new_classes import add_classes, finish_classes
 from radarid.training.recordings import ClipBatch, DopplerData
 from radarid.training.sample import Sample, check_counts, draw_sample
 from radarid.training.search import admit_weaker, gather_clips, no_moments
+from radarid.training.survey import near_chance
 
 
 class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
@@ -40,7 +41,10 @@ class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
         if data.earlier is None:
             if self.config.fit.afresh:
                 refuse_unused("fit.afresh", "without a checkpoint")
-            model, _, self.dwell_fit = data.search(self.config.model).design(data.tracks, data.background)
+            model, _, self.dwell_fit = data.search(self.config.model, data.tracks).design()
+            log.info(f"Chose {model.describe_front_end()}")
+            if warning := near_chance(model.record.summary, len(model.scored_classes)):
+                log.warning(warning)
         else:
             model = self._resumed(data, data.earlier)
         if data.background and not model.dwell:
@@ -104,6 +108,7 @@ class DopplerFit(StatisticsFit[DopplerData, DopplerModel]):
     def setup(self, stage: str) -> None:
         super().setup(stage)
         self.dwell_fit = self.trainer.strategy.broadcast(self.dwell_fit)
+        self.data.form = self.model.form
         self.data.dwell_clips = self.model.dwell_clips if self.dwell_fit else 0
 
     def on_train_start(self) -> None:

@@ -1,6 +1,5 @@
 """Fit the dwell model: each class in several conditions, against each other and against every background."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -24,6 +23,7 @@ from radarid.progress import stage, with_progress
 from radarid.signal.clips import ClipFormat
 from radarid.signal.recording import Recording
 from radarid.training.cross_validation import CrossValidation
+from radarid.training.front_end import FEWEST_DWELLS, FrontEnd, clip_counts, clips_in_a_row
 from radarid.training.rivals import (
     POOL_NUMBERS,
     at_unit_power,
@@ -49,7 +49,6 @@ TOLD_APART = FILTERED + 1  # the leading conditions, in which classes are told f
 RECORDED_SPREADS, RIVAL_SPREADS, COMPANY_SPREADS = 1.5, 2.0, 3.0  # see `Claim`
 # A covariance counts that of the backgrounds as this many dwells, so that having few of its own does no harm.
 TARGET_PRIOR_DWELLS, RIVAL_PRIOR_DWELLS = 100, 50
-SHORTEST_SHARE, FEWEST_SAMPLES, FEWEST_DWELLS = 0.25, 256, 4
 SAMPLE_NUMBERS, SAMPLE_DWELLS = 3_000_000, 100  # on which settings are chosen: the more of the two
 CLEANEST = 0.2  # the share of training dwells that are raised to the noise floor, so that its level is no cue
 DWELLS_PER_EXAMPLE = 2.0  # they overlap by half
@@ -57,28 +56,9 @@ SHRINKAGES = (0.03, 0.3, 3.0)
 DWELL, SITE = "dwell_", "site_features"  # among the stored statistics
 
 
-def _clip_counts(model: DopplerModel, recordings: Sequence[Recording]) -> dict[str, list[int]]:
-    """For each class of `model`, the number of clips in each of its `recordings`."""
-    counts: dict[str, list[int]] = {name: [] for name in model.classes}
-    for one in recordings:
-        counts[one.label].append(model.form.count(one))
-    return counts
-
-
-def _dwell_clips(model: DopplerModel, recordings: Sequence[Recording]) -> int:
-    """The longest dwell that the recordings of each class hold enough of, or 0. The model's usual one is the most."""
-    counts = _clip_counts(model, recordings).values()
-    shortest = max(SHORTEST_SHARE * model.dwell_clips, FEWEST_SAMPLES / model.clip_samples)
-    for clips in range(model.dwell_clips, math.ceil(shortest) - 1, -1):
-        whole = [sum(count // clips for count in own) for own in counts]
-        if all(n >= FEWEST_DWELLS and 2 * n * clips >= sum(own) for n, own in zip(whole, counts, strict=True)):
-            return clips
-    return 0
-
-
 def check_long_enough(model: DopplerModel, recordings: Sequence[Recording], names: Sequence[str]) -> None:
     """Refuse new classes of these `names` whose `recordings` hold too few of the dwells that `model` has settled on."""
-    counts = _clip_counts(model, recordings)
+    counts = clip_counts(model.form, recordings)
     for name in names if model.dwell else ():
         if (dwells := sum(count // model.dwell_clips for count in counts[name])) < FEWEST_DWELLS:
             raise InputError(
@@ -101,11 +81,12 @@ def _at_site(targets: Moments) -> Moments:
     return Moments(counts, site.means.where(is_mixed[:, None], moved), site.scatter * counts.sum() / site.counts.sum())
 
 
-def _dwell_sample(model: DopplerModel, recordings: Sequence[Recording], clips: int) -> Sample:
-    form = model.form.times(clips)
-    long_enough = [one for one in recordings if model.form.count(one) >= clips]
-    most = max(SAMPLE_DWELLS, min(8 * SAMPLE_DWELLS, form.clips_in(SAMPLE_NUMBERS)))
-    return draw_sample(long_enough, model.classes, form, most, least=0)
+def sample_of_spans(form: ClipFormat, classes: Sequence[str], recordings: Sequence[Recording], clips: int) -> Sample:
+    """A sample whose own clips are that many `clips` of `form` long."""
+    long_form = form.times(clips)
+    long_enough = [one for one in recordings if clips == 1 or clips_in_a_row(form, one) >= clips]
+    most = max(SAMPLE_DWELLS, min(8 * SAMPLE_DWELLS, long_form.clips_in(SAMPLE_NUMBERS)))
+    return draw_sample(long_enough, classes, long_form, most, least=0)
 
 
 def _choose_pattern(dwell: DwellModel, form: ClipFormat) -> None:
@@ -136,14 +117,15 @@ class DwellFit:
 
     @classmethod
     def new(
-        cls, model: DopplerModel, recordings: Sequence[Recording], background: Sequence[Recording]
+        cls, model: DopplerModel, front: FrontEnd, recordings: Sequence[Recording], background: Sequence[Recording]
     ) -> "DwellFit | None":
         """Give `model` a dwell model that waits only for its statistics, if `recordings` are long enough for one."""
-        clips = _dwell_clips(model, recordings)
-        sample = _dwell_sample(model, recordings, clips) if clips else None
+        clips = front.dwell_clips
+        sample = sample_of_spans(model.form, model.classes, recordings, clips) if clips else None
         if sample is None or sample.labels.bincount(minlength=len(model.classes)).min() < FEWEST_DWELLS // 2:
             return None
-        dwell = DwellModel(DwellRecipe(clips, SHRINKAGES), model.conditioning, model.classes.index(model.positive))
+        recipe = DwellRecipe(clips, SHRINKAGES, front.dwell_features)
+        dwell = DwellModel(recipe, model.conditioning, model.classes.index(model.positive))
         pattern = floor_patterns(model.conditioning, clips, sample.clips.shape[1], model.form.dtype)[0]
         dwell.noise_floor.fit(model.conditioning.of_dwells(sample.clips, clips), pattern, CLEANEST)
         with stage("Learning backgrounds"):
@@ -158,7 +140,8 @@ class DwellFit:
         """For adding `recordings` and `background` to a fitted `model`, if that has a dwell model."""
         if model.dwell is None:
             return None
-        return cls(model.dwell, model.form, _dwell_sample(model, recordings, model.dwell_clips), background)
+        sample = sample_of_spans(model.form, model.classes, recordings, model.dwell_clips)
+        return cls(model.dwell, model.form, sample, background)
 
     def _conditions(self, dwells: Tensor, labels: Tensor) -> Iterator[tuple[int, Tensor, Tensor]]:
         """Each condition that there are means for, with `dwells` in it and their `labels`."""

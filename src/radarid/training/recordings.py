@@ -7,25 +7,23 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor
 
-from radarid.config.schema import DataOptions, ModelOptions
+from radarid.config.schema import ModelOptions
 from radarid.decision.labels import check_classes, positive_class
 from radarid.decision.recogniser import Segments
 from radarid.doppler.dwell import DwellCutter
 from radarid.doppler.model import DopplerModel, scored_classes
 from radarid.errors import InputError
 from radarid.inference.batches import batches_of, joined_runs
-from radarid.signal.clips import ClipFormat
 from radarid.signal.recording import Recording
 from radarid.sources.copies import without_copies
 from radarid.sources.examples import simulated_background, simulated_recordings
 from radarid.training.data import Batches, TrackData
+from radarid.training.front_end import clip_format
 from radarid.training.rivals import whole_dwells
 from radarid.training.sample import BATCH_NUMBERS, training_clips
 from radarid.training.search import Search
 
 MAX_CLASSES = 1000
-MIN_CLIP, MAX_CLIP = 16, 1 << 17  # samples
-STRAY_RATE = 0.8  # of the usual rate: a recording that is slower does not set the band unasked
 
 
 class ClipBatch(NamedTuple):
@@ -34,39 +32,6 @@ class ClipBatch(NamedTuple):
     labels: Tensor  # (count,), with −1 for a clip that is not fit to learn from
     dwells: list[tuple[Tensor, int]]  # blocks (count, samples) of dwells, with their label
     fingerprints: dict[str, str]  # of the recordings that start in this batch, to their sources
-
-
-def _shared_rate(recordings: Sequence[Recording]) -> float:
-    """The lowest rate, unless only a few strays have it, which would narrow the band of all the others."""
-    rates: dict[str, list[float]] = {}
-    for recording in recordings:
-        rates.setdefault(recording.label, []).append(recording.sample_rate)
-    usual = min(sorted(own)[len(own) // 3] for own in rates.values())
-    slowest = min(recordings, key=lambda recording: recording.sample_rate)
-    if slowest.sample_rate < STRAY_RATE * usual:
-        raise InputError(
-            f"{slowest.source}: is sampled at {slowest.sample_rate:g} Hz, where most recordings have {usual:g} Hz or "
-            f"more. Take it out or, to narrow the model's band to its own, set data.max_hz={slowest.sample_rate / 2:g}"
-        )
-    return slowest.sample_rate
-
-
-def clip_format(recordings: Sequence[Recording], options: DataOptions) -> ClipFormat:
-    """The band that all `recordings` share, unless `max_hz` narrows it."""
-    rate = 2 * options.max_hz if options.max_hz else _shared_rate(recordings)
-    samples = round(rate * options.clip_ms / 1e3)
-    if not MIN_CLIP <= samples <= MAX_CLIP:
-        raise InputError(
-            f"a clip of {options.clip_ms:g} ms at {rate:g} Hz has {samples:,} samples, and must have from "
-            f"{MIN_CLIP} to {MAX_CLIP:,}. Change data.clip_ms or data.max_hz"
-        )
-    for recording in recordings:
-        if recording.iq != recordings[0].iq:
-            raise InputError(
-                f"{recording.source} and {recordings[0].source}: one holds I/Q and the other real samples. "
-                "To fit on one channel of each, set data.channel=0"
-            )
-    return ClipFormat(float(rate), samples, recordings[0].iq)
 
 
 def _classes_in_turn(recordings: Sequence[Recording]) -> list[Recording]:
@@ -112,11 +77,17 @@ class DopplerData(TrackData[Recording]):
         check_classes(self.classes, self.config.data.path or "labels", bool(self.background or self.earlier))
         kept_positive = self.earlier.positive if self.earlier else None
         self.positive = positive_class(self.classes, self.config.data.positive or kept_positive)
+        # The fit of a new model may narrow this.
         self.form = self.earlier.form if self.earlier else clip_format(self.tracks, self.config.data)
         self.check_readable(self.background)
         # A lone class's clips are told from those of the background.
         self.scored = self.tracks + (self.background if len(self.classes) == 1 else [])
-        self.clips = sum(map(self.form.count, self.scored))
+        self.check_readable(self.scored)
+
+    @property
+    def clips(self) -> int:
+        """How many clips a whole pass gives."""
+        return sum(map(self.form.count, self.scored))
 
     @property
     def classes(self) -> list[str]:
@@ -130,10 +101,9 @@ class DopplerData(TrackData[Recording]):
         for track in test:
             self.form.count(track)
 
-    def search(self, options: ModelOptions) -> Search:
-        """The search for a new model of these recordings."""
-        rates = [track.sample_rate for track in self.tracks]
-        return Search(self.classes, self.positive, self.form, rates, options, bool(self.config.data.max_hz))
+    def search(self, options: ModelOptions, recordings: Sequence[Recording]) -> Search:
+        """The search for a new model of `recordings`, which are these or some of them."""
+        return Search(self.classes, self.positive, recordings, self.background, self.config.data, options)
 
     def _batches(self, recordings: Sequence[Recording], size: int) -> Iterator[ClipBatch]:
         fingerprints: dict[str, str] = {}
@@ -143,7 +113,7 @@ class DopplerData(TrackData[Recording]):
             label = scored_classes(self.classes).index(recording.label)
             cutter = DwellCutter(self.dwell_clips)
             for clips, powers, good in training_clips(recording, self.form, fingerprints):
-                if self.dwell_clips and label < len(self.classes):
+                if self.dwell_clips and not recording.burst and label < len(self.classes):
                     dwells.append((whole_dwells(cutter, clips, good), label))
                 yield clips, powers, torch.where(good, label, -1)
 

@@ -127,7 +127,8 @@ def dwells_of(
 ) -> Iterator[Tensor]:
     """The dwells of `recording` that are fit to learn from, in blocks (count, samples). It is put in `fingerprints`."""
     cutter = DwellCutter(dwell_clips)
-    return (whole_dwells(cutter, clips, good) for clips, _, good in training_clips(recording, form, fingerprints))
+    blocks = () if recording.burst else training_clips(recording, form, fingerprints)
+    return (whole_dwells(cutter, clips, good) for clips, _, good in blocks)
 
 
 def site_backgrounds(dwell: DwellModel, form: ClipFormat, recordings: Sequence[Recording]) -> Backgrounds:

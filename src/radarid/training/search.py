@@ -10,9 +10,8 @@ from torch import Tensor
 
 from radarid.backend.chunks import map_chunks
 from radarid.backend.spectra import chunk_rows
-from radarid.config.schema import ModelOptions
+from radarid.config.schema import DataOptions, ModelOptions
 from radarid.doppler.classifiers import PooledClassifier
-from radarid.doppler.conditioning import ROLL_OFF, Conditioning
 from radarid.doppler.model import DopplerModel, scored_classes
 from radarid.doppler.moments import Moments
 from radarid.doppler.noise_floor import NoiseFloor
@@ -20,15 +19,15 @@ from radarid.doppler.recipes import PooledRecipe, Recipe, SubspaceRecipe
 from radarid.doppler.transform import ComplexLogSpectrum, paper_bins, paper_window
 from radarid.errors import InputError
 from radarid.progress import stage, with_progress
-from radarid.signal.clips import ClipFormat
-from radarid.signal.clutter import CLUTTER_DEGREE
 from radarid.signal.recording import Recording
 from radarid.training.candidates import Candidate, Trial, fitting_dims, subspace_candidates
 from radarid.training.dwells import NOISE_DB, SITE_DB, DwellFit
 from radarid.training.ensemble import Ensemble, Member
+from radarid.training.front_end import usual_front_end
 from radarid.training.ranking import Ranking, Result
 from radarid.training.sample import Sample, draw_sample
 from radarid.training.splits import FOLDS
+from radarid.training.survey import Survey
 from radarid.training.weakening import CLIP_LEVELS, in_front_of, in_noise, white_noise
 
 MAX_SCATTER_BYTES = 4 << 30
@@ -46,18 +45,6 @@ class Design(NamedTuple):
     model: DopplerModel
     sample: Sample  # of the clips that chose it
     dwell_fit: DwellFit | None
-
-
-def conditioning_for(rates: Sequence[float], form: ClipFormat, options: ModelOptions) -> Conditioning:
-    """The steps for recordings at these `rates`.
-
-    The top of the band is rolled off if some recorders' own filters reach into it and others' don't.
-    The paper removes clutter without saying how, so it gets the notch that centring needs too.
-    """
-    mixed = max(rates) > 1.001 * min(rates) and form.sample_rate > ROLL_OFF[1] * min(rates)
-    centre = form.iq and (options.method == "search" if options.centre is None else options.centre)
-    notch = centre or options.method == "paper"
-    return Conditioning(ROLL_OFF if mixed else None, CLUTTER_DEGREE if notch else None, centre)
 
 
 def _scatter_bytes(classes: int, features: int) -> int:
@@ -102,31 +89,38 @@ def admit_weaker(model: DopplerModel, sample: Sample, dwell_fit: DwellFit | None
 
 
 class Search:
-    """The settings that the data fix, checked before any long work, and the search for the rest.
+    """Chooses the front end for `recordings` of `classes`, and then searches for the rest.
 
-    `rates` are those of the recordings. `is_band_set` says that the user has chosen the band, so all of it is kept.
+    `background` is the site's own. What `data` and `options` set is kept.
     """
 
     def __init__(
         self,
         classes: Sequence[str],
         positive: str,
-        form: ClipFormat,
-        rates: Sequence[float],
+        recordings: Sequence[Recording],
+        background: Sequence[Recording],
+        data: DataOptions,
         options: ModelOptions,
-        is_band_set: bool,
     ) -> None:
         self.own_classes = classes
         self.classes = scored_classes(classes)
         self.positive = positive
-        self.form = form
+        self.recordings, self.background = recordings, background
         self.options = options
-        self.conditioning = conditioning_for(rates, form, options)
-        self.paper = self._paper_recipe(is_band_set)
+        self.front, self.survey = usual_front_end(recordings, data, options), None
+        if options.method == "search" and len(classes) > 1:  # a lone class would be told from empty sky by its speed
+            with torch.no_grad():
+                self.front, self.survey = Survey(self.front, recordings, background, classes, data, options).choose()
+        self.form, self.conditioning = self.front.form, self.front.conditioning
+        self.paper = self._paper_recipe(is_band_set=self.form.sample_rate < self.front.rates[0] or bool(data.max_hz))
         self.classifiers = self._allowed_classifiers()
 
     def _paper_recipe(self, is_band_set: bool) -> SubspaceRecipe:
-        """The published settings, scaled to the rate, except where the user has set others."""
+        """The published settings, scaled to the rate, except where the user has set others.
+
+        A band that has been set or chosen is kept whole.
+        """
         options = self.options
         longest_window = 1 << self.form.clip_samples.bit_length() - 1
         window = options.window or min(paper_window(self.form.sample_rate), longest_window)
@@ -201,8 +195,9 @@ class Search:
         return best, self._model(best.candidate.recipe)
 
     @torch.no_grad()
-    def design(self, recordings: Sequence[Recording], background: Sequence[Recording]) -> Design:
-        """A model that waits only for the statistics of all `recordings`. `background` is the site's own."""
+    def design(self) -> Design:
+        """A model that waits only for the statistics of all the recordings."""
+        recordings, background = self.recordings, self.background
         scored = [one for one in (*recordings, *background) if one.label in self.classes]
         with stage("Reading a sample"):
             sample = draw_sample(scored, self.classes, self.form, self.options.sample_clips)
@@ -210,11 +205,11 @@ class Search:
         trial = Trial(sample)
         ranking = Ranking(sample, trial)
         best, model = self._best(sample, trial, ranking)
-        model.record.summary = ranking.summary(best)
+        model.record.summary = ranking.summary(best) | {"survey": self.survey}
         model.rejects_unknown = self.options.method == "search"
         assert best.candidate.all_scores is not None
         scores, positive = best.candidate.all_scores[: len(labels)], self.classes.index(self.positive)
-        dwell_fit = DwellFit.new(model, recordings, background) if self.options.method == "search" else None
+        dwell_fit = DwellFit.new(model, self.front, recordings, background)
         with stage("Setting limits", 2) as step:
             model.calibration.keep(best.scale, best.bias, scores, labels, sample.groups, positive)
             shape = min(NOISE_CLIPS, len(labels) + 200), self.form.clip_samples
@@ -225,14 +220,14 @@ class Search:
         return Design(model, sample, dwell_fit)
 
     @torch.no_grad()
-    def fit_on_sample(self, recordings: Sequence[Recording], background: Sequence[Recording] = ()) -> DopplerModel:
-        """A fit in this process, on the bounded sample of `recordings` alone: all there is, unless they are large."""
-        model, sample, dwell_fit = self.design(recordings, background)
+    def fit_on_sample(self) -> DopplerModel:
+        """A fit in this process, on the bounded sample of the recordings alone: all there is, unless they are large."""
+        model, sample, dwell_fit = self.design()
         moments = no_moments(model)
         for rows in with_progress(torch.arange(len(sample.labels)).split(CLIPS_AT_ONCE), "Gathering clips"):
             gather_clips(moments, model, sample.clips[rows], sample.powers[rows], sample.labels[rows], sample.weights)
         model.classifier.solve(moments)
         if dwell_fit:
-            dwell_fit.fit_on(model, recordings)
+            dwell_fit.fit_on(model, self.recordings)
         model.record.fingerprints = sample.fingerprints
         return model.float()

@@ -19,12 +19,12 @@ SIGNATURE_S = 1.5
 BANDS = 48
 
 
-def draw_spectrogram(axes: Any, signal: Tensor, sample_rate: float) -> None:
-    """`signal` (samples,) in Hz and seconds, over its strongest 60 dB."""
+def draw_spectrogram(axes: Any, signal: Tensor, sample_rate: float, seconds: float | None = None) -> None:
+    """`signal` (samples,) in Hz and seconds, over its strongest 60 dB. Gaps may make it last more `seconds`."""
     window = 2 ** max(3, min(round(math.log2(0.016 * sample_rate)), int(math.log2(len(signal) / 2))))
     clean = normalise(torch.where(signal.isfinite(), signal, 0))
     level = 20 * (magnitude(stft(clean, window, max(window // 4, len(signal) // 1500))) + 1e-9).log10()
-    extent = (0, len(signal) / sample_rate, -sample_rate / 2 * signal.is_complex(), sample_rate / 2)
+    extent = (0, seconds or len(signal) / sample_rate, -sample_rate / 2 * signal.is_complex(), sample_rate / 2)
     level = level - level.max().clamp_min(0)  # only silence peaks below 0 dB once normalised, and it stays dark
     draw_levels(axes, level.T, extent, max(float(level.median()) - 5, -60))
     axes.set(xlabel="Time (s)", ylabel="Doppler (Hz)")
@@ -111,6 +111,24 @@ def recipes(model: DopplerModel, summary: Mapping[str, Any]) -> Table:
     return Table("Recipes", ["", "Error", "Loss", "Recipe"], ranking, note)
 
 
+def front_ends(survey: Mapping[str, Any]) -> Table:
+    note = (
+        f"Each change was tried on top of those taken before it, by a quick model on the same held-out spans of "
+        f"{survey['span_s']:.3g} s. It is taken only if it is clearly better. With no mistake to mend, none is tried."
+    )
+    rows = [
+        [
+            row["change"],
+            percent(row["error"]),
+            percent(row["error_in_noise"]),
+            f"{row['loss']:.4f}",
+            "yes" * row["taken"],
+        ]
+        for row in survey["tried"]
+    ]
+    return Table("Band, centring and dwells", ["Change", "Error", "Error at 0 dB", "Loss", "Taken"], rows, note)
+
+
 def views(model: DopplerModel, data: Sequence[Recording]) -> list[Section]:
     """All of the above, for a model on the CPU."""
     summary = model.record.summary
@@ -118,5 +136,6 @@ def views(model: DopplerModel, data: Sequence[Recording]) -> list[Section]:
         signatures(model, data),
         *deciding_frequencies(model, data),
         choices(model, summary),
+        *([front_ends(summary["survey"])] if summary.get("survey") else []),
         *([] if "first_fit" in summary else [recipes(model, summary)]),  # its errors are not those of this model
     ]

@@ -8,15 +8,17 @@ import torch
 
 from radarid.config.schema import Config
 from radarid.errors import InputError
+from radarid.evaluation.report.cube_views import inspect_pulses
 from radarid.evaluation.report.doppler_views import draw_spectrogram
 from radarid.evaluation.report.hrrp_views import range_axis
 from radarid.evaluation.report.sections import Picture, draw_levels
 from radarid.hrrp.trajectory import Profiles
 from radarid.io import meshes, sweeps
-from radarid.io.formats import read_contents
+from radarid.io.formats import read_contents, reading
 from radarid.io.profiles import profiles_in
+from radarid.io.pulses import find_pulses, holds_pulses
 from radarid.signal.recording import Recording
-from radarid.sources.recordings import recording_in
+from radarid.sources.recordings import signal_in
 
 MOST_SAMPLES = 1 << 21
 MOST_POINTS = 4000
@@ -105,7 +107,10 @@ def _arrays(config: Config, path: Path, picture: Picture) -> Facts:
     swept = sweeps.find_frequencies(contents) and contents.find("field", "re", "real", "azimuth", "angle")
     if config.recogniser == "hrrp" or swept or contents.find("profiles", "azimuth_deg", "angle_deg"):
         return facts | _profiles(profiles_in(contents, str(path), config.data, config.radar.window), picture)
-    facts |= _recording(recording_in(contents, path, config.data), picture)
+    if holds_pulses(contents, config.data):
+        with reading(path):
+            return facts | inspect_pulses(str(path), find_pulses(contents, config.data), picture)
+    facts |= _recording(signal_in(contents, path, config.data), picture)
     if stretches := contents.stretches:
         facts["Annotations"] = f"{len(stretches)}, of " + ", ".join(sorted({label for label, *_ in stretches}))
     return facts
