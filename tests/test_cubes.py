@@ -77,16 +77,18 @@ def test_axes_come_in_any_order_and_blocks_start_anywhere(order):
 
 def test_every_format_holds_a_cube(tmp_path, monkeypatch):
     monkeypatch.setattr(npy, "SHORT", 0)
+    monkeypatch.setattr(npy, "MOST_MAPPED", 999)
     sweeps, keys = scene(receivers=2), {"kind": "fmcw", "axes": ["ADC samples", "Rx", "chirps"]}
     cube = sweeps[:, 0].T
     records = np.rec.fromarrays([cube.real.round(), cube.imag.round()], [("real", "i2"), ("imag", "i2")])
     np.save(tmp_path / "fortran.npy", np.asfortranarray(cube))
     np.save(tmp_path / "records.npy", records)
     np.savez(tmp_path / "parts.npz", I=cube.real, Q=cube.imag)
-    scipy.io.savemat(tmp_path / "a.mat", {"radar": {"cube": cube}})
+    scipy.io.savemat(tmp_path / "a.mat", {"radar": {"cube": cube, "attitude": np.eye(3), "image": np.eye(20)}})
     with h5py.File(tmp_path / "records.h5", "w") as file:
         file["cube"] = records
     assert [holds(opened(path, **keys), sweeps) for path in tmp_path.iterdir()] == [True] * 5
+    np.testing.assert_allclose(opened(tmp_path / "records.npy", **keys).block(5, 9).samples, sweeps[5:9], atol=0.8)
     assert holds(opened(cube, swap_iq=True, **keys), sweeps.imag + 1j * sweeps.real)
 
 
@@ -132,7 +134,7 @@ def test_frames_have_gaps_only_if_something_says_so():
     assert opened(noise(6, 10, 20), axes=axes, frame_rate=399).form.frame_pulses is None
 
 
-@pytest.mark.parametrize("shape", [(64, 4, 2000), (5000, 2, 2), (4000, 16, 6), (50, 64, 2, 4, 64, 2)])
+@pytest.mark.parametrize("shape", [(64, 4, 2000), (5000, 4, 2), (4000, 16, 6), (50, 64, 2, 4, 64, 2)])
 def test_a_cube_with_no_names_gets_advice_that_fits_it(shape):
     contents = Contents({"cube": np.broadcast_to(np.float32(1), shape)})
     assert not holds_pulses(contents, ReadOptions())
@@ -202,6 +204,8 @@ def test_a_series_may_hold_several_receivers():
     assert holds(opened(sweeps.ravel(), **keys), sweeps)
     pulses = opened(sweeps.swapaxes(2, 3).ravel(), axes=["pulse", "tx", "fast", "rx"], **keys)
     assert holds(pulses, sweeps) and pulses.form.pulse_rate == RATE
+    with pytest.raises(InputError, match="fast_time"):
+        opened(as_parts(sweeps.ravel()), kind="fmcw", axes=["pulse", "rx", "fast"])
     with pytest.raises(InputError, match="Start with pulse"):
         opened(sweeps.ravel(), axes=["fast", "rx", "pulse"], **keys)
 

@@ -70,9 +70,11 @@ def axes_among(variables: Mapping[str, Any]) -> Axes:
 
 def cube_advice(key: str, shape: Sequence[int]) -> str:
     """What to say of an array of three or more axes that have no names."""
-    others = ["frame", "transmitter", "receiver"][max(0, 5 - len(shape)) :]
-    example = [*others[:-2], "pulse", *others[-2:], "fast", "iq"][: len(shape)]
+    by_length = ["pulse", "fast", *(["frame"] if len(shape) > 4 else []), "receiver", "transmitter", "iq"]
+    ranks = np.argsort(np.argsort([-length for length in shape], kind="stable"))
+    example = [by_length[min(rank, len(by_length) - 1)] for rank in ranks]
     return (
-        f"{key} {tuple(shape)} has {len(shape)} axes, and doesn't name them. If it holds pulses, name them in order, "
-        f"as in data.pulses.axes={shown(example)} data.pulses.kind=fmcw. The names are {', '.join(_SPELLINGS)}"
+        f"{key} {tuple(shape)} has {len(shape)} axes, and doesn't name them. If it holds pulses, name them in "
+        f"their true order, perhaps data.pulses.axes={shown(example)} data.pulses.kind=fmcw. "
+        f"The names are {', '.join(_SPELLINGS)}"
     )

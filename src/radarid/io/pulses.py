@@ -138,6 +138,11 @@ def find_pulses(contents: Contents, options: ReadOptions) -> Pulses:
         return _ti_pulses(contents, options)
     cube, axes = (_flat_cube if keys.fast_time else array_cube)(contents, options)
     kind = kind_of(keys, axes)
+    if kind != "range" and cube.shape[-1] <= 2:
+        raise InputError(
+            f"its pulses would have only {cube.shape[-1]} samples of fast time. "
+            "If they follow each other in one series, give the samples in each as data.pulses.fast_time"
+        )
     cube = _with_transmitters(cube, axes, kind, keys)
     form, states_rate = pulse_format(kind, cube.shape[1:], axes, contents, options)
     if not cube.frame_pulses:

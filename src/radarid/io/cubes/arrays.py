@@ -6,7 +6,7 @@ import numpy as np
 
 from radarid.errors import InputError
 from radarid.io.axes import Axes, cube_advice, shown, standard_axes
-from radarid.io.channels import Channel, as_list, long_axes
+from radarid.io.channels import MAX_CHANNELS, Channel, as_list, long_axes
 from radarid.io.contents import Array, Contents, OnDisk, whole, words
 from radarid.io.cubes.cube import ORDER, Cube, arranged, with_fast
 from radarid.io.cubes.keys import refuse_keys
@@ -28,7 +28,8 @@ def _joined(real: Array, imaginary: Array) -> Array:
 
 def _chosen(contents: Contents, options: ReadOptions) -> tuple[str, Array]:
     """The array of pulses and its key. Two arrays may hold its I and Q."""
-    if contents.is_table and len(contents.arrays) > 1 and all(len(a.shape) < 2 for a in contents.arrays.values()):
+    is_columns = contents.is_table and all(len(array.shape) < 2 for array in contents.arrays.values())
+    if is_columns and len(contents.arrays) > 1 and options.variable is None:
         return "the table", np.column_stack([whole(array) for array in contents.arrays.values()])
     keys = candidate_keys(contents, options)
     if not all(key in contents.arrays for key in keys):
@@ -36,6 +37,10 @@ def _chosen(contents: Contents, options: ReadOptions) -> tuple[str, Array]:
     if not keys and options.pulses.axes:
         keys = [key for key, array in contents.arrays.items() if len(array.shape) == len(options.pulses.axes)]
     parts = [Channel(key, contents.arrays[key], 0, 0) for key in keys]
+    if options.variable is None and not contents.axes:  # a workspace may hold other arrays too
+        parts = [part for part in parts if max(part.array.shape) > MAX_CHANNELS] or parts
+        dimensions = len(options.pulses.axes) if options.pulses.axes else 2
+        parts = [part for part in parts if len(part.array.shape) == dimensions] or parts
     pair = parts if options.variable is not None else named_iq(parts, contents)
     if len(pair) == 2 and pair[0].array.shape == pair[1].array.shape and not any(part.is_complex for part in pair):
         return pair[0].key, _joined(pair[0].array, pair[1].array)

@@ -173,7 +173,7 @@ def ti_packing(series: Series, config: TiConfig, options: ReadOptions) -> Packin
     unpack, is_mirrored = packing.unpack, _is_mirrored(probe)
     if config.q_first and is_mirrored:
         packing = replace(packing, unpack=lambda words: swapped_iq(unpack(words)))
-        note = "took Q before I, as adcbufCfg and the samples say"
+        note = "took Q before I, as adcbufCfg and the samples say; if I is first, set its sample swap to 0"
     elif config.q_first:
         note = "took I before Q despite adcbufCfg, since no near echo is mirrored; data.swap_iq=true exchanges them"
     elif is_mirrored:

@@ -83,6 +83,5 @@ def is_spliced(pulses: np.ndarray, pieces: int) -> bool:
     """Whether the sweeps of `pulses` break just where they would, were each made of so many equal `pieces`."""
     strengths = break_strengths(pulses)
     joints = strengths[np.arange(1, pieces) * len(strengths) // pieces]
-    return pieces > 1 and bool(
-        np.median(joints) > np.median(strengths) and joints.max() > max(SLIGHT_BREAK, 0.9 * strengths.max())
-    )
+    least = max(SLIGHT_BREAK, 0.9 * strengths.max())
+    return pieces > 1 and bool(joints.max() > least and np.median(joints) > np.median(strengths))

@@ -1,7 +1,9 @@
 """NumPy's .npy and .npz. Pickled objects are never loaded."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -9,11 +11,29 @@ from radarid.io.contents import Contents, OnDisk, check_size, contents_of, flatt
 from radarid.io.options import ReadOptions
 
 SHORT = 1 << 23  # bytes
+MOST_MAPPED = 1 << 24  # bytes that one map may span beyond those that are wanted
 
 
-def _slice(path: Path, slices: tuple[slice, ...]) -> np.ndarray:
-    # A fresh map for each slice, since the pages of a lasting one would count as this process's memory.
-    values = np.array(np.load(path, mmap_mode="r")[slices])
+def _copy(mapped: Callable[[], np.ndarray], values: np.ndarray, strides: tuple[int, ...], index: list[slice]) -> None:
+    """Fill `values[index]` from a `mapped` array with `strides`, in pieces that each span little of the file.
+
+    Each piece has a fresh map, since the pages of a lasting one would count as this process's memory.
+    """
+    piece = values[tuple(index)]
+    spans = [(length - 1) * stride for length, stride in zip(piece.shape, strides, strict=True)]
+    if not piece.size or sum(spans) <= piece.nbytes + MOST_MAPPED:
+        piece[...] = mapped()[tuple(index)]
+        return
+    axis = int(np.argmax(spans))
+    middle = index[axis].start + piece.shape[axis] // 2
+    for half in (slice(index[axis].start, middle), slice(middle, index[axis].stop)):
+        _copy(mapped, values, strides, [*index[:axis], half, *index[axis + 1 :]])
+
+
+def _slice(mapped: Callable[[], np.ndarray], slices: tuple[slice, ...]) -> np.ndarray:
+    view = mapped()[slices]
+    values = np.empty_like(view, subok=False)
+    _copy(lambda: mapped()[slices], values, view.strides, [slice(0, length) for length in view.shape])
     return from_parts(values) if values.dtype.names else values
 
 
@@ -27,5 +47,7 @@ def read(path: Path, options: ReadOptions) -> Contents:
     is_complex = has_parts(stored.dtype, stored.ndim)
     if (stored.dtype.names and not is_complex) or not isinstance(stored, np.memmap):
         return Contents(dict(flattened({"samples": stored})), is_table=True)
-    array = OnDisk(stored.shape, np.dtype(complex) if is_complex else stored.dtype, partial(_slice, path))
+    order: Literal["C", "F"] = "F" if np.isfortran(stored) else "C"
+    mapped = partial(np.memmap, path, stored.dtype, "r", stored.offset, stored.shape, order)
+    array = OnDisk(stored.shape, np.dtype(complex) if is_complex else stored.dtype, partial(_slice, mapped))
     return Contents({"samples": array})
