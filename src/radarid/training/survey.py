@@ -5,7 +5,7 @@ stays unless another is clearly better, since it is the safer one on recordings 
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -31,17 +31,27 @@ from radarid.training.pruning import LEVELS, NEGLIGIBLE_LOSS
 from radarid.training.sample import Sample
 from radarid.training.splits import FOLDS
 
-LEAST_GAIN, LEAST_ERRORS = 0.2, 2.0  # a share of the loss, and standard errors over recordings, that a change must save
 SHRINKAGE = 0.3
-CLIP_POOLINGS = ("mean", "power", "slow")
-NEAR_CHANCE = 0.7  # of the error of a guess
+NEGLIGIBLE_ERROR = 0.01  # with less to mend than this, no change is tried
+CLIP_POOLINGS, SHORT_WINDOW, CLIPS_PER_SPAN = ("mean", "power", "slow"), 8, 10
+NEAR_CHANCE, FAR_FROM_CHANCE = 0.7, 0.4  # of the error of a guess. Between them, luck in the recordings decides
 Change = tuple[str, FrontEnd]  # in words, and what it gives
+
+
+class Margin(NamedTuple):
+    """How much of the loss a change must save."""
+
+    share: float
+    standard_errors: float  # over recordings
+
+
+CLEAR, SLIGHT = Margin(0.2, 3.0), Margin(0.05, 1.0)  # the second is for a change that takes nothing away
 
 
 class Outcome(NamedTuple):
     """How a front end does on held-out spans, as they were recorded and in noise."""
 
-    losses: Tensor  # (levels, spans)
+    losses: Tensor  # (spans,), the mean of the two
     errors: list[float]  # for each level
 
 
@@ -56,25 +66,43 @@ def _narrowed(spans: Tensor, front: FrontEnd, widest: FrontEnd) -> Tensor:
     return torch.from_numpy(narrow[: len(spans) * samples]).view(len(spans), samples)
 
 
-def _mean_features(function: Callable[[Tensor], Tensor], spans: Tensor, samples: int) -> Tensor:
-    """The mean (count, D) of `function` over the pieces of that many `samples` in each of `spans`."""
-    pieces = spans[:, : spans.shape[1] // samples * samples].reshape(-1, samples)
-    return map_chunks(function, pieces, rows=chunk_rows(pieces)).unflatten(0, (len(spans), -1)).mean(1)
+def _clip_features(spans: Tensor, front: FrontEnd) -> Tensor:
+    """The features (count, clips, D) of some clips, evenly spaced through each of `spans` (count, samples)."""
+    samples, conditioning = front.form.clip_samples, front.conditioning
+    blocks = blocks_for([SHORT_WINDOW, window_within(samples / 3)], CLIP_POOLINGS, samples)
+    clips = spans.unflatten(1, (-1, samples))
+    clips = clips[:, :: math.ceil(clips.shape[1] / CLIPS_PER_SPAN)].flatten(0, 1)
 
-
-def span_features(spans: Tensor, front: FrontEnd) -> Tensor:
-    """The mean features (count, D) of the clips and of the dwells in each of `spans` (count, samples)."""
-    samples, conditioning, clips = front.form.clip_samples, front.conditioning, front.dwell_clips
-    blocks = blocks_for([window_within(samples / 3)], CLIP_POOLINGS, samples)
-
-    def of_clips(some: Tensor) -> Tensor:
+    def features(some: Tensor) -> Tensor:
         return torch.cat(bank(conditioning(some), blocks, 0.0, BankConstants()), 1)
 
-    def of_dwells(some: Tensor) -> Tensor:
-        return front.dwell_features(conditioning.of_dwells(some, clips))
+    return map_chunks(features, clips, rows=chunk_rows(clips)).unflatten(0, (len(spans), -1))
 
-    parts = [(of_clips, samples), (of_dwells, clips * samples)][: 1 + bool(clips)]
-    return torch.cat([_mean_features(function, spans, size) for function, size in parts], 1)
+
+def _dwell_features(spans: Tensor, front: FrontEnd) -> Tensor:
+    """The same for the dwells in each of `spans`."""
+    samples, conditioning = front.dwell_clips * front.form.clip_samples, front.conditioning
+    dwells = spans[:, : spans.shape[1] // samples * samples].reshape(-1, samples)
+
+    def features(some: Tensor) -> Tensor:
+        return front.dwell_features(conditioning.of_dwells(some, front.dwell_clips))
+
+    return map_chunks(features, dwells, rows=chunk_rows(dwells)).unflatten(0, (len(spans), -1))
+
+
+def _calibrated(scores: Tensor, sample: Sample) -> Tensor:
+    scale, bias, _ = fit_softmax(scores, sample.labels[sample.judged()], sample.ridge)
+    return scores.double() * scale + bias
+
+
+def _held_out_logits(features: Tensor, sample: Sample) -> Tensor:
+    """The mean logits (judged spans, classes) of the pieces of each span, from their `features` (spans, pieces, D)."""
+    _, pieces, size = features.shape
+    each = {name: getattr(sample, name).repeat_interleave(pieces) for name in ("labels", "groups", "folds")}
+    trial = CrossValidation(features.flatten(0, 1), replace(sample, **each))
+    trial.judged = (pieces * sample.judged()[:, None] + torch.arange(pieces)).flatten()
+    [scores] = trial.scores(torch.arange(size), [(features[0, :0], SHRINKAGE)], [size])
+    return _calibrated(scores.unflatten(0, (-1, pieces)).mean(1), sample)
 
 
 def _ways_of_centring(front: FrontEnd) -> Iterator[Change]:
@@ -124,38 +152,37 @@ class Survey:
                 yield f"dwells of {clips * front.form.seconds:.3g} s", replace(front, dwell_clips=clips)
 
     def _outcome(self, front: FrontEnd, levels: Sequence[Tensor]) -> Outcome:
-        losses, errors = [], []
+        """Clips and dwells each have a discriminant, and count equally, as in a model."""
+        labels, losses, errors = self.sample.labels[self.sample.judged()], [], []
+        balance = len(labels) / (len(self.sample.weights) * labels.bincount()[labels])  # classes count equally too
         for spans in levels:
-            features = span_features(_narrowed(spans, front, self.usual), front)
-            trial = CrossValidation(features, self.sample)
-            [scores] = trial.scores(torch.arange(features.shape[1]), [(features[:0], SHRINKAGE)], [features.shape[1]])
-            labels = self.sample.labels[trial.judged]
-            scale, bias, _ = fit_softmax(scores, labels, self.sample.ridge)
-            logits = scores.double() * scale + bias
-            balance = len(labels) / (scores.shape[1] * labels.bincount()[labels])  # classes count equally
+            narrow, parts = _narrowed(spans, front, self.usual), [_clip_features, _dwell_features]
+            scores = [
+                _held_out_logits(part(narrow, front), self.sample) for part in parts[: 1 + bool(front.dwell_clips)]
+            ]
+            logits = _calibrated(torch.stack(scores).mean(0), self.sample)
             losses.append(balance * cross_entropy(logits, labels, reduction="none"))
             errors.append(balanced_error(logits.numpy(), labels.numpy()))
-        return Outcome(torch.stack(losses), errors)
+        return Outcome(torch.stack(losses).mean(0), errors)
 
-    def _is_clearly_better(self, new: Outcome, old: Outcome, levels: int) -> bool:
-        """Whether `new` saves enough of the loss in the first `levels`, and more than luck in the recordings would."""
-        before = old.losses[:levels].mean(0)
-        gains = before - new.losses[:levels].mean(0)
+    def _is_better(self, new: Outcome, old: Outcome, margin: Margin) -> bool:
+        """Whether `new` saves enough of the loss, and more than luck in the recordings would."""
+        gains = old.losses - new.losses
         groups = self.sample.groups[self.sample.judged()].unique(return_inverse=True)[1]
         standard_error = groups.bincount(gains - gains.mean()).square().sum().sqrt() / len(gains)
-        least = max(LEAST_GAIN * (before.mean() + NEGLIGIBLE_LOSS), LEAST_ERRORS * standard_error)
+        least = max(margin.share * (old.losses.mean() + NEGLIGIBLE_LOSS), margin.standard_errors * standard_error)
         return bool(gains.mean() > least)
 
-    def _kinds_of_change(self) -> Iterator[tuple[list[Change], int]]:
-        """Each is a change to the front end as it then is, with the number of levels that judge it."""
+    def _kinds_of_change(self) -> Iterator[tuple[list[Change], Margin]]:
+        """Each is a change to the front end as it then is."""
         options = self.options
-        if self.front.centre and options.centre is None:  # added noise must not make speed a cue where it wasn't one
-            yield list(_ways_of_centring(self.front)), 1
+        if self.front.centre and options.centre is None:
+            yield list(_ways_of_centring(self.front)), CLEAR
         if self.front.dwell_clips:
-            yield [("the order of movements", replace(self.front, sees_order=True))], len(LEVELS)
+            yield [("the order of movements", replace(self.front, sees_order=True))], SLIGHT
         if not (self.data.max_hz or options.window or options.windows):  # a window is a number of samples
-            yield list(_narrower_bands(self.front)), len(LEVELS)
-        yield list(self._other_dwells(self.front)), len(LEVELS)
+            yield list(_narrower_bands(self.front)), CLEAR
+        yield list(self._other_dwells(self.front)), CLEAR
 
     def _note(self, change: str, outcome: Outcome, is_taken: bool) -> None:
         figures = {
@@ -173,31 +200,37 @@ class Survey:
         with stage("Choosing the band and the dwell", 5) as step:
             best = self._outcome(self.front, levels)
             self._note("the usual settings", best, True)
-            for changes, judged_levels in self._kinds_of_change():
+            for changes, margin in self._kinds_of_change():
                 step()
-                if not any(best.errors[:judged_levels]):  # there is no mistake to mend
+                if max(best.errors) < NEGLIGIBLE_ERROR:
                     continue
                 outcomes = [self._outcome(front, levels) for _, front in changes]
-                better = [one for one in outcomes if self._is_clearly_better(one, best, judged_levels)]
+                better = [one for one in outcomes if self._is_better(one, best, margin)]
                 best = _first_near_best(better) or best
                 for (change, front), outcome in zip(changes, outcomes, strict=True):
                     self._note(change, outcome, outcome is best)
                     self.front = front if outcome is best else self.front
         span_s = self.span_clips * self.usual.form.seconds
-        return self.front, {"span_s": span_s, "error": best.errors[0], "tried": self.tried}
+        return self.front, {
+            "span_s": span_s,
+            "error": best.errors[0],
+            "groups": len(self.sample.groups.unique()),
+            "tried": self.tried,
+        }
 
 
 def _first_near_best(outcomes: Sequence[Outcome]) -> Outcome | None:
     """Changes come in order of caution, so a later one must be clearly better than an earlier."""
     losses = [float(one.losses.mean()) + NEGLIGIBLE_LOSS for one in outcomes]
     lowest = min(losses, default=math.inf)
-    return next((one for one, loss in zip(outcomes, losses, strict=True) if (1 - LEAST_GAIN) * loss <= lowest), None)
+    return next((one for one, loss in zip(outcomes, losses, strict=True) if (1 - CLEAR.share) * loss <= lowest), None)
 
 
 def near_chance(summary: dict[str, Any], classes: int) -> str | None:
     """A warning, if the `summary` of a fit shows that neither clips nor spans tell its `classes` apart."""
     error, chance = min(part["error"] for part in (summary["chosen"], summary["survey"]) if part), 1 - 1 / classes
-    if error < NEAR_CHANCE * chance:
+    luck = 2.5 * math.sqrt(chance * (1 - chance) / summary["survey"]["groups"]) if summary["survey"] else 0
+    if error < min(max(chance - luck, FAR_FROM_CHANCE * chance), NEAR_CHANCE * chance):
         return None
     return (
         f"The held-out error in training is {error:.0%}, which is near chance ({chance:.0%}). Check the labels, and "

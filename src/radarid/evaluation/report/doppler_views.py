@@ -114,7 +114,7 @@ def recipes(model: DopplerModel, summary: Mapping[str, Any]) -> Table:
 def front_ends(survey: Mapping[str, Any]) -> Table:
     note = (
         f"Each change was tried on top of those taken before it, by a quick model on the same held-out spans of "
-        f"{survey['span_s']:.3g} s. It is taken only if it is clearly better. With no mistake to mend, none is tried."
+        f"{survey['span_s']:.3g} s. It is taken only if it is clearly better. None is tried once errors are under 1%."
     )
     rows = [
         [
