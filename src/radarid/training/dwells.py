@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import torch
@@ -145,7 +146,8 @@ class DwellFit:
             return None
         dwell = DwellModel(DwellRecipe(clips, SHRINKAGES), model.conditioning, model.classes.index(model.positive))
         pattern = floor_patterns(model.conditioning, clips, sample.clips.shape[1], model.form.dtype)[0]
-        dwell.noise_floor.fit(model.conditioning.of_dwells(sample.clips, clips), pattern, CLEANEST)
+        condition = partial(model.conditioning.of_dwells, clips=clips)
+        dwell.noise_floor.fit(map_chunks(condition, sample.clips, rows=chunk_rows(sample.clips)), pattern, CLEANEST)
         with stage("Learning backgrounds"):
             fit = cls(dwell, model.form, sample, background)
         model.dwell = fit._tuned(dwell, sample)
