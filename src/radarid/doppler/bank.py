@@ -32,6 +32,7 @@ class BankConstants:
     slow_cosines: int = 64
     slow_bands: int = 16
     depth: float = 1e-4  # of a clip's amplitude: below this, float32 spectra are rounding, which must not be a feature
+    lean: bool = True  # whether the mean of an I/Q clip also says which side of zero its power is on
 
 
 def window_ladder(samples: int) -> list[int]:
@@ -145,6 +146,12 @@ def slow_spectrum(clips: Tensor, constants: BankConstants) -> Tensor:
     return (in_bands(power, constants.slow_bands, False) + 1).log() / 2
 
 
+def _lean(level: Tensor) -> Tensor:
+    """From −1 if all of the log spectrum `level` (batch, bins) is below zero Doppler, to 1 if above, at any speed."""
+    power, middle = (2 * level).exp(), level.shape[-1] // 2
+    return (power[:, middle + 1 :].sum(1, True) - power[:, 1:middle].sum(1, True)) / power.sum(1, True)
+
+
 def pool(
     clips: Tensor, window: int, poolings: Sequence[str], phase_weight: float, constants: BankConstants
 ) -> list[Tensor]:
@@ -171,6 +178,8 @@ def pool(
             return (power + power.log().mean(1, keepdim=True).exp()).log() / 2  # a typical band plays the part of C
         if pooling == "slow":
             return slow_spectrum(clips, constants)
+        if pooling == "mean" and constants.lean and clips.is_complex():
+            return torch.cat([banded(found["mean"]), _lean(found["mean"])], 1)
         if pooling in ("mean", "peak"):
             return banded(found[pooling])
         variance = plus_tiny(found["variance"], depth**2)

@@ -85,6 +85,7 @@ class DopplerModel(Recogniser[Recording]):
             "recipe": asdict(self.recipe),
             "band_spectrum": asdict(self.band_spectrum),
             "dwell": asdict(self.dwell.recipe) if self.dwell else None,
+            "dwell_conditioning": asdict(self.dwell.conditioning) if self.dwell else None,
         }
 
     @classmethod
@@ -99,7 +100,8 @@ class DopplerModel(Recogniser[Recording]):
         )
         if settings["dwell"]:
             recipe = DwellRecipe.from_settings(**settings["dwell"])
-            model.dwell = DwellModel(recipe, model.conditioning, model.classes.index(model.positive))
+            conditioning = Conditioning(**settings["dwell_conditioning"])
+            model.dwell = DwellModel(recipe, conditioning, model.classes.index(model.positive))
         return model
 
     def get_extra_state(self) -> Tensor:

@@ -24,6 +24,7 @@ def _doppler_from_format_1(settings: Stored, state: Stored) -> tuple[Stored, Sto
             "slow_cosines": 64,
             "slow_bands": 16,
             "depth": 1e-4,
+            "lean": False,
         }
         recipe = recipe | {"constants": constants, "levels": (0,) * len(recipe["shrinkages"])}
     steps = settings["conditioning"]
@@ -37,6 +38,7 @@ def _doppler_from_format_1(settings: Stored, state: Stored) -> tuple[Stored, Sto
         },
         "band_spectrum": {"bands": 8, "band_share": 0.8, "least_windows": 2.5},
         "dwell": None,
+        "dwell_conditioning": None,
     }
     new_prefixes = {
         "features.products": "classifier.products",

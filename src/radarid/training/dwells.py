@@ -126,9 +126,9 @@ class DwellFit:
         if sample is None or sample.labels.bincount(minlength=len(model.classes)).min() < FEWEST_DWELLS // 2:
             return None
         recipe = DwellRecipe(clips, SHRINKAGES, front.dwell_features)
-        dwell = DwellModel(recipe, model.conditioning, model.classes.index(model.positive))
-        pattern = floor_patterns(model.conditioning, clips, sample.clips.shape[1], model.form.dtype)[0]
-        condition = partial(model.conditioning.of_dwells, clips=clips)
+        dwell = DwellModel(recipe, front.dwell_conditioning, model.classes.index(model.positive))
+        pattern = floor_patterns(dwell.conditioning, clips, sample.clips.shape[1], model.form.dtype)[0]
+        condition = partial(dwell.conditioning.of_dwells, clips=clips)
         dwell.noise_floor.fit(map_chunks(condition, sample.clips, rows=chunk_rows(sample.clips)), pattern, CLEANEST)
         with stage("Learning backgrounds"):
             fit = cls(dwell, model.form, sample, background)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from radarid.config.schema import DataOptions, ModelOptions
 from radarid.doppler.conditioning import ROLL_OFF, Conditioning
@@ -28,7 +28,8 @@ class FrontEnd:
     form: ClipFormat
     rates: tuple[float, float]
     notch: bool
-    centre: bool
+    centres_clips: bool
+    centres_dwells: bool
     dwell_clips: int  # 0 for no dwells
     sees_order: bool = False
 
@@ -37,7 +38,11 @@ class FrontEnd:
         """The top of the band is rolled off if some recorders' own filters reach into it and others' don't."""
         lowest, highest = self.rates
         mixed = highest > 1.001 * lowest and self.form.sample_rate > ROLL_OFF[1] * lowest
-        return Conditioning(ROLL_OFF if mixed else None, CLUTTER_DEGREE if self.notch else None, self.centre)
+        return Conditioning(ROLL_OFF if mixed else None, CLUTTER_DEGREE if self.notch else None, self.centres_clips)
+
+    @property
+    def dwell_conditioning(self) -> Conditioning:
+        return replace(self.conditioning, centre=self.centres_dwells)
 
     @property
     def dwell_features(self) -> DwellFeatures:
@@ -137,4 +142,4 @@ def usual_front_end(recordings: Sequence[Recording], data: DataOptions, options:
     searches = options.method == "search"
     centre = form.iq and (searches if options.centre is None else options.centre)
     dwell_clips = _dwell_clips(form, recordings, options.dwell_s) if searches else 0
-    return FrontEnd(form, (min(rates), max(rates)), centre or not searches, centre, dwell_clips)
+    return FrontEnd(form, (min(rates), max(rates)), centre or not searches, centre, centre, dwell_clips)

@@ -32,6 +32,7 @@ from radarid.training.sample import Sample
 from radarid.training.splits import FOLDS
 
 SHRINKAGE = 0.3
+FEWEST_SPANS = 4  # in each class, so that every fold leaves some to fit on
 NEGLIGIBLE_ERROR = 0.01  # with less to mend than this, no change is tried
 CLIP_POOLINGS, SHORT_WINDOW, CLIPS_PER_SPAN = ("mean", "power", "slow"), 8, 10
 NEAR_CHANCE, FAR_FROM_CHANCE = 0.7, 0.4  # of the error of a guess. Between them, luck in the recordings decides
@@ -48,11 +49,24 @@ class Margin(NamedTuple):
 CLEAR, SLIGHT = Margin(0.2, 3.0), Margin(0.05, 1.0)  # the second is for a change that takes nothing away
 
 
-class Outcome(NamedTuple):
-    """How a front end does on held-out spans, as they were recorded and in noise."""
+class Figures(NamedTuple):
+    """How some held-out logits do, as they were recorded and in noise."""
 
     losses: Tensor  # (spans,), the mean of the two
-    errors: list[float]  # for each level
+    errors: list[float]  # one for each
+
+
+class Outcome(NamedTuple):
+    spans: Figures
+    clips: Figures  # each taken alone
+
+
+class Step(NamedTuple):
+    """Changes of one kind, the most cautious first."""
+
+    changes: list[Change]
+    margin: Margin
+    counts_clips: bool = False  # whether it is enough that single clips gain
 
 
 def _narrowed(spans: Tensor, front: FrontEnd, widest: FrontEnd) -> Tensor:
@@ -81,7 +95,7 @@ def _clip_features(spans: Tensor, front: FrontEnd) -> Tensor:
 
 def _dwell_features(spans: Tensor, front: FrontEnd) -> Tensor:
     """The same for the dwells in each of `spans`."""
-    samples, conditioning = front.dwell_clips * front.form.clip_samples, front.conditioning
+    samples, conditioning = front.dwell_clips * front.form.clip_samples, front.dwell_conditioning
     dwells = spans[:, : spans.shape[1] // samples * samples].reshape(-1, samples)
 
     def features(some: Tensor) -> Tensor:
@@ -90,24 +104,23 @@ def _dwell_features(spans: Tensor, front: FrontEnd) -> Tensor:
     return map_chunks(features, dwells, rows=chunk_rows(dwells)).unflatten(0, (len(spans), -1))
 
 
-def _calibrated(scores: Tensor, sample: Sample) -> Tensor:
-    scale, bias, _ = fit_softmax(scores, sample.labels[sample.judged()], sample.ridge)
-    return scores.double() * scale + bias
-
-
-def _held_out_logits(features: Tensor, sample: Sample) -> Tensor:
-    """The mean logits (judged spans, classes) of the pieces of each span, from their `features` (spans, pieces, D)."""
+def _held_out_scores(features: Tensor, sample: Sample) -> Tensor:
+    """The scores (judged spans, pieces, classes) of the pieces of each span, from `features` (spans, pieces, D)."""
     _, pieces, size = features.shape
     each = {name: getattr(sample, name).repeat_interleave(pieces) for name in ("labels", "groups", "folds")}
     trial = CrossValidation(features.flatten(0, 1), replace(sample, **each))
     trial.judged = (pieces * sample.judged()[:, None] + torch.arange(pieces)).flatten()
     [scores] = trial.scores(torch.arange(size), [(features[0, :0], SHRINKAGE)], [size])
-    return _calibrated(scores.unflatten(0, (-1, pieces)).mean(1), sample)
+    return scores.unflatten(0, (-1, pieces))
 
 
 def _ways_of_centring(front: FrontEnd) -> Iterator[Change]:
-    yield "clutter notched, but the body not centred", replace(front, centre=False)
-    yield "neither a notch nor centring", replace(front, notch=False, centre=False)
+    """Centred dwells know a target at any speed, so it is best if the clips alone can tell the speed."""
+    if front.dwell_clips:
+        yield "clips not centred", replace(front, centres_clips=False)
+    uncentred = replace(front, centres_clips=False, centres_dwells=False)
+    yield "nothing centred", uncentred
+    yield "nothing centred, and no notch", replace(uncentred, notch=False)
 
 
 def _narrower_bands(front: FrontEnd) -> Iterator[Change]:
@@ -142,6 +155,7 @@ class Survey:
         self.counts = clip_counts(usual.form, [*recordings, *background])
         self.span_clips = max([1, usual.dwell_clips, *(front.dwell_clips for _, front in self._other_dwells(usual))])
         self.sample: Sample = sample_of_spans(usual.form, classes, recordings, self.span_clips)
+        self.labels = self.sample.labels[self.sample.judged()]
         self.tried: list[dict[str, Any]] = []
 
     def _other_dwells(self, front: FrontEnd) -> Iterator[Change]:
@@ -151,21 +165,33 @@ class Survey:
             if is_ample and hold_dwells(self.counts, self.usual.form, clips, 2 * FOLDS):
                 yield f"dwells of {clips * front.form.seconds:.3g} s", replace(front, dwell_clips=clips)
 
-    def _outcome(self, front: FrontEnd, levels: Sequence[Tensor]) -> Outcome:
-        """Clips and dwells each have a discriminant, and count equally, as in a model."""
-        labels, losses, errors = self.sample.labels[self.sample.judged()], [], []
-        balance = len(labels) / (len(self.sample.weights) * labels.bincount()[labels])  # classes count equally too
-        for spans in levels:
-            narrow, parts = _narrowed(spans, front, self.usual), [_clip_features, _dwell_features]
-            scores = [
-                _held_out_logits(part(narrow, front), self.sample) for part in parts[: 1 + bool(front.dwell_clips)]
-            ]
-            logits = _calibrated(torch.stack(scores).mean(0), self.sample)
-            losses.append(balance * cross_entropy(logits, labels, reduction="none"))
-            errors.append(balanced_error(logits.numpy(), labels.numpy()))
-        return Outcome(torch.stack(losses).mean(0), errors)
+    def _calibrated(self, scores: Tensor) -> Tensor:
+        """Logits from the `scores` (spans, pieces, classes) of the pieces of each span."""
+        labels = self.labels.repeat_interleave(scores.shape[1])
+        scale, bias, _ = fit_softmax(scores.flatten(0, 1), labels, self.sample.ridge)
+        return scores.double() * scale + bias
 
-    def _is_better(self, new: Outcome, old: Outcome, margin: Margin) -> bool:
+    def _figures(self, levels: Sequence[Tensor]) -> Figures:
+        """From the scores (spans, pieces, classes) at each level of noise. Classes count equally."""
+        _, pieces, classes = levels[0].shape
+        labels, logits = self.labels.repeat_interleave(pieces), [self._calibrated(one).flatten(0, 1) for one in levels]
+        losses = torch.stack([cross_entropy(one, labels, reduction="none") for one in logits]).mean(0)
+        balance = len(self.labels) / (classes * self.labels.bincount()[self.labels])
+        errors = [balanced_error(one.numpy(), labels.numpy()) for one in logits]
+        return Figures(balance * losses.view(-1, pieces).mean(1), errors)
+
+    def _outcome(self, front: FrontEnd) -> Outcome:
+        """Clips and dwells each have a discriminant, and count equally in a span, as in a model."""
+        of_spans, of_clips = [], []
+        for ratio_db in LEVELS:
+            spans = _narrowed(self.sample.in_noise(ratio_db).clips, front, self.usual)
+            parts = [_held_out_scores(_clip_features(spans, front), self.sample)]
+            parts += [_held_out_scores(_dwell_features(spans, front), self.sample)] if front.dwell_clips else []
+            of_spans.append(torch.stack([self._calibrated(part.mean(1, True)) for part in parts]).mean(0))
+            of_clips.append(parts[0])
+        return Outcome(self._figures(of_spans), self._figures(of_clips))
+
+    def _saves(self, new: Figures, old: Figures, margin: Margin) -> bool:
         """Whether `new` saves enough of the loss, and more than luck in the recordings would."""
         gains = old.losses - new.losses
         groups = self.sample.groups[self.sample.judged()].unique(return_inverse=True)[1]
@@ -173,55 +199,56 @@ class Survey:
         least = max(margin.share * (old.losses.mean() + NEGLIGIBLE_LOSS), margin.standard_errors * standard_error)
         return bool(gains.mean() > least)
 
-    def _kinds_of_change(self) -> Iterator[tuple[list[Change], Margin]]:
-        """Each is a change to the front end as it then is."""
+    def _is_better(self, new: Outcome, old: Outcome, step: Step) -> bool:
+        clips_gain = step.counts_clips and self._saves(new.clips, old.clips, step.margin)
+        return self._saves(new.spans, old.spans, step.margin) or (
+            clips_gain and not self._saves(old.spans, new.spans, SLIGHT)
+        )
+
+    def _steps(self) -> Iterator[Step]:
+        """Each starts from the front end as it then is."""
         options = self.options
-        if self.front.centre and options.centre is None:
-            yield list(_ways_of_centring(self.front)), CLEAR
+        if self.front.centres_clips and options.centre is None:  # the notch's place can give the speed away to a dwell
+            yield Step(list(_ways_of_centring(self.front)), CLEAR, counts_clips=True)
         if self.front.dwell_clips:
-            yield [("the order of movements", replace(self.front, sees_order=True))], SLIGHT
+            yield Step([("the order of movements", replace(self.front, sees_order=True))], SLIGHT)
         if not (self.data.max_hz or options.window or options.windows):  # a window is a number of samples
-            yield list(_narrower_bands(self.front)), CLEAR
-        yield list(self._other_dwells(self.front)), CLEAR
+            yield Step(list(_narrower_bands(self.front)), CLEAR)
+        yield Step(list(self._other_dwells(self.front)), CLEAR)
 
     def _note(self, change: str, outcome: Outcome, is_taken: bool) -> None:
-        figures = {
-            "error": outcome.errors[0],
-            "error_in_noise": outcome.errors[1],
-            "loss": float(outcome.losses.mean()),
-        }
+        losses, (error, in_noise) = outcome.spans
+        figures = {"error": error, "error_in_noise": in_noise, "loss": float(losses.mean())}
         self.tried.append({"change": change, **figures, "taken": is_taken})
+
+    def _take_step(self, step: Step, best: Outcome) -> Outcome:
+        """Adopt the change that is better than `best`, if any is. Gives the outcome of the front end after that."""
+        if max(best.spans.errors + best.clips.errors * step.counts_clips) < NEGLIGIBLE_ERROR:
+            return best
+        outcomes = [self._outcome(front) for _, front in step.changes]
+        best = _first_near_best([one for one in outcomes if self._is_better(one, best, step)]) or best
+        for (change, front), outcome in zip(step.changes, outcomes, strict=True):
+            self._note(change, outcome, outcome is best)
+            self.front = front if outcome is best else self.front
+        return best
 
     def choose(self) -> tuple[FrontEnd, dict[str, Any] | None]:
         """The front end, and what was tried. Nothing is, if some class has too few whole spans."""
-        if self.sample.labels.bincount(minlength=len(self.sample.weights)).min() < FOLDS - 1:
+        if self.sample.labels.bincount(minlength=len(self.sample.weights)).min() < FEWEST_SPANS:
             return self.front, None
-        levels = [self.sample.in_noise(ratio_db).clips for ratio_db in LEVELS]
-        with stage("Choosing the band and the dwell", 5) as step:
-            best = self._outcome(self.front, levels)
+        with stage("Choosing the band and the dwell", 5) as advance:
+            best = self._outcome(self.front)
             self._note("the usual settings", best, True)
-            for changes, margin in self._kinds_of_change():
-                step()
-                if max(best.errors) < NEGLIGIBLE_ERROR:
-                    continue
-                outcomes = [self._outcome(front, levels) for _, front in changes]
-                better = [one for one in outcomes if self._is_better(one, best, margin)]
-                best = _first_near_best(better) or best
-                for (change, front), outcome in zip(changes, outcomes, strict=True):
-                    self._note(change, outcome, outcome is best)
-                    self.front = front if outcome is best else self.front
-        span_s = self.span_clips * self.usual.form.seconds
-        return self.front, {
-            "span_s": span_s,
-            "error": best.errors[0],
-            "groups": len(self.sample.groups.unique()),
-            "tried": self.tried,
-        }
+            for step in self._steps():
+                advance()
+                best = self._take_step(step, best)
+        span_s, groups = self.span_clips * self.usual.form.seconds, len(self.sample.groups.unique())
+        return self.front, {"span_s": span_s, "error": best.spans.errors[0], "groups": groups, "tried": self.tried}
 
 
 def _first_near_best(outcomes: Sequence[Outcome]) -> Outcome | None:
     """Changes come in order of caution, so a later one must be clearly better than an earlier."""
-    losses = [float(one.losses.mean()) + NEGLIGIBLE_LOSS for one in outcomes]
+    losses = [float(one.spans.losses.mean()) + NEGLIGIBLE_LOSS for one in outcomes]
     lowest = min(losses, default=math.inf)
     return next((one for one, loss in zip(outcomes, losses, strict=True) if (1 - CLEAR.share) * loss <= lowest), None)
 
