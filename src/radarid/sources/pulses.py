@@ -14,7 +14,7 @@ from radarid.io.pulses import Pulses
 from radarid.progress import log
 from radarid.signal.course import Course
 from radarid.signal.following import Follower, Piece
-from radarid.signal.looks import look_pulses
+from radarid.signal.looks import FEWEST_PULSES, look_pulses
 from radarid.signal.pulses import PulseBlock
 from radarid.signal.ranging import range_cells
 from radarid.signal.recording import Recording, SampleReader
@@ -72,7 +72,7 @@ class Cube:
     """The moving targets in some `pulses`, which are gone through once."""
 
     def __init__(self, source: str, pulses: Pulses) -> None:
-        if pulses.total < look_pulses(pulses.form):
+        if pulses.total < FEWEST_PULSES:
             raise InputError(f"{pulses.total} pulses are shorter than a clip")
         self.source, self.pulses = source, pulses
         if pulses.notes:

@@ -138,13 +138,18 @@ def _from_manifest(path: Path, options: ReadOptions) -> list[Recording]:
 
 
 def _from_annotations(path: Path, options: ReadOptions) -> list[Recording]:
-    width = options.pulses.fast_time or 1
     found = []
     for recording, contents in open_recordings(path, options):
+        form = recording.course.clock.form if recording.course else None
+        width = form.transmitters * form.receivers * form.width if form else 1
         if not contents.stretches:
             raise InputError(f"{recording.source}: no annotation has a core:label, and the file is in no class folder")
         for label, start, stop in contents.stretches:
-            found.append(_released(recording).between(start // width, stop // width).labelled(label, recording.group))
+            found.append(
+                _released(recording)
+                .between(start // width, min(stop // width, recording.samples) if form else stop)
+                .labelled(label, recording.group)
+            )
     return found
 
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -19,8 +20,10 @@ from radarid.backend.spectra import chunk_rows
 from radarid.config.schema import DataOptions, ModelOptions
 from radarid.decision.calibration import fit_softmax
 from radarid.doppler.bank import BankConstants, bank, blocks_for
+from radarid.doppler.conditioning import Conditioning
 from radarid.doppler.spectrogram import normalise, window_within
 from radarid.progress import stage
+from radarid.signal.clutter import CLUTTER_DEGREE
 from radarid.signal.recording import Recording
 from radarid.signal.resampling import Resampler
 from radarid.training.cross_validation import CrossValidation
@@ -32,7 +35,9 @@ from radarid.training.sample import Sample
 from radarid.training.splits import FOLDS
 
 SHRINKAGE = 0.3
+NEEDS_SPEED = 0.25  # the error of a class with its body centred: half of what a mere guess between two gives
 FEWEST_SPANS = 4  # in each class, so that every fold leaves some to fit on
+SPEED_LUCK = 0.4  # by how much one recording may flatter that
 NEGLIGIBLE_ERROR = 0.01  # with less to mend than this, no change is tried
 CLIP_POOLINGS, SHORT_WINDOW, CLIPS_PER_SPAN = ("mean", "power", "slow"), 8, 10
 NEAR_CHANCE, FAR_FROM_CHANCE = 0.7, 0.4  # of the error of a guess. Between them, luck in the recordings decides
@@ -54,6 +59,7 @@ class Figures(NamedTuple):
 
     losses: Tensor  # (spans,), the mean of the two
     errors: list[float]  # one for each
+    worst: float  # the error of the hardest class, as recorded
 
 
 class Outcome(NamedTuple):
@@ -81,8 +87,14 @@ def _narrowed(spans: Tensor, front: FrontEnd, widest: FrontEnd) -> Tensor:
 
 
 def _clip_features(spans: Tensor, front: FrontEnd) -> Tensor:
-    """The features (count, clips, D) of some clips, evenly spaced through each of `spans` (count, samples)."""
-    samples, conditioning = front.form.clip_samples, front.conditioning
+    """The features (count, clips, D) of some clips, evenly spaced through each of `spans` (count, samples).
+
+    Clutter is filtered from whole spans. A notch in each clip leaves a trace, whose place would give the speed away.
+    """
+    samples, conditioning = front.form.clip_samples, replace(front.conditioning, clutter_degree=None)
+    if front.notch:
+        notch = partial(Conditioning(clutter_degree=CLUTTER_DEGREE).of_dwells, clips=spans.shape[1] // samples)
+        spans = map_chunks(notch, spans, rows=chunk_rows(spans))
     blocks = blocks_for([SHORT_WINDOW, window_within(samples / 3)], CLIP_POOLINGS, samples)
     clips = spans.unflatten(1, (-1, samples))
     clips = clips[:, :: math.ceil(clips.shape[1] / CLIPS_PER_SPAN)].flatten(0, 1)
@@ -156,6 +168,7 @@ class Survey:
         self.span_clips = max([1, usual.dwell_clips, *(front.dwell_clips for _, front in self._other_dwells(usual))])
         self.sample: Sample = sample_of_spans(usual.form, classes, recordings, self.span_clips)
         self.labels = self.sample.labels[self.sample.judged()]
+        self.groups = len(self.sample.groups.unique())
         self.tried: list[dict[str, Any]] = []
 
     def _other_dwells(self, front: FrontEnd) -> Iterator[Change]:
@@ -178,7 +191,8 @@ class Survey:
         losses = torch.stack([cross_entropy(one, labels, reduction="none") for one in logits]).mean(0)
         balance = len(self.labels) / (classes * self.labels.bincount()[self.labels])
         errors = [balanced_error(one.numpy(), labels.numpy()) for one in logits]
-        return Figures(balance * losses.view(-1, pieces).mean(1), errors)
+        by_class = labels.bincount((logits[0].argmax(1) != labels).double()) / labels.bincount()
+        return Figures(balance * losses.view(-1, pieces).mean(1), errors, float(by_class.max()))
 
     def _outcome(self, front: FrontEnd) -> Outcome:
         """Clips and dwells each have a discriminant, and count equally in a span, as in a model."""
@@ -205,25 +219,30 @@ class Survey:
             clips_gain and not self._saves(old.spans, new.spans, SLIGHT)
         )
 
-    def _steps(self) -> Iterator[Step]:
-        """Each starts from the front end as it then is."""
-        options = self.options
-        if self.front.centres_clips and options.centre is None:  # the notch's place can give the speed away to a dwell
+    def _steps(self, usual: Outcome) -> Iterator[Step]:
+        """Each starts from the front end as it then is.
+
+        Classes often differ in speed by the accident of how they were recorded. So speed may count only if some class
+        can't be told without it. Clips are asked too, since the notch's place can give the speed away to a dwell.
+        """
+        options, luck = self.options, SPEED_LUCK / math.sqrt(self.groups)
+        needs_speed = max(usual.spans.worst, usual.clips.worst) + luck > NEEDS_SPEED
+        if self.front.centres_clips and options.centre is None and needs_speed:
             yield Step(list(_ways_of_centring(self.front)), CLEAR, counts_clips=True)
-        if self.front.dwell_clips:
-            yield Step([("the order of movements", replace(self.front, sees_order=True))], SLIGHT)
         if not (self.data.max_hz or options.window or options.windows):  # a window is a number of samples
             yield Step(list(_narrower_bands(self.front)), CLEAR)
+        if self.front.dwell_clips:
+            yield Step([("the order of movements", replace(self.front, sees_order=True))], SLIGHT)
         yield Step(list(self._other_dwells(self.front)), CLEAR)
 
     def _note(self, change: str, outcome: Outcome, is_taken: bool) -> None:
-        losses, (error, in_noise) = outcome.spans
+        losses, (error, in_noise), _ = outcome.spans
         figures = {"error": error, "error_in_noise": in_noise, "loss": float(losses.mean())}
         self.tried.append({"change": change, **figures, "taken": is_taken})
 
     def _take_step(self, step: Step, best: Outcome) -> Outcome:
         """Adopt the change that is better than `best`, if any is. Gives the outcome of the front end after that."""
-        if max(best.spans.errors + best.clips.errors * step.counts_clips) < NEGLIGIBLE_ERROR:
+        if max(best.spans.errors) < NEGLIGIBLE_ERROR and not step.counts_clips:
             return best
         outcomes = [self._outcome(front) for _, front in step.changes]
         best = _first_near_best([one for one in outcomes if self._is_better(one, best, step)]) or best
@@ -239,11 +258,11 @@ class Survey:
         with stage("Choosing the band and the dwell", 5) as advance:
             best = self._outcome(self.front)
             self._note("the usual settings", best, True)
-            for step in self._steps():
+            for step in self._steps(best):
                 advance()
                 best = self._take_step(step, best)
-        span_s, groups = self.span_clips * self.usual.form.seconds, len(self.sample.groups.unique())
-        return self.front, {"span_s": span_s, "error": best.spans.errors[0], "groups": groups, "tried": self.tried}
+        span_s = self.span_clips * self.usual.form.seconds
+        return self.front, {"span_s": span_s, "error": best.spans.errors[0], "groups": self.groups, "tried": self.tried}
 
 
 def _first_near_best(outcomes: Sequence[Outcome]) -> Outcome | None:

@@ -13,11 +13,12 @@ from radarid.io.cubes.cube import arranged
 from radarid.io.cubes.keys import refuse_keys
 from radarid.io.cubes.padding import checked_start, likeliest_start
 from radarid.io.cubes.series import Packing, Series
-from radarid.io.cubes.sweeps import is_clearly_better, is_noise, is_spliced, range_power
+from radarid.io.cubes.sweeps import is_clearly_better, is_noise, is_spliced, mirror_shares, range_power
 from radarid.io.cubes.ti_config import TiConfig, read_ti_config
 from radarid.io.options import PulseOptions, ReadOptions
 
 NEAR = 1 / 4  # of the range cells
+LEAST_MIRROR, UNMIRRORED = 0.02, 0.7  # the share that shows a wrong layout, and how much of that the right one may have
 MIRRORED = 10  # times the power at near ranges: an echo this strong at their mirror image means that Q comes first
 
 
@@ -129,6 +130,10 @@ def _shown_by_samples(two: Reading | None, four: Reading | None, config: TiConfi
         return four if four.probe.any() else None
     if not config.is_complex:  # real tones are still tones in the wrong layout
         return None
+    for in_two, in_four in zip(mirror_shares(two.probe), mirror_shares(four.probe), strict=True):
+        less, more = np.sort([in_two, in_four])
+        if more > LEAST_MIRROR and less < UNMIRRORED * more:
+            return two if in_two < in_four else four
     if is_clearly_better(four.probe, two.probe):
         return None if _is_spliced(four) else four
     return two if is_clearly_better(two.probe, four.probe) or _is_spliced(four) else None

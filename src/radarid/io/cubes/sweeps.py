@@ -7,6 +7,7 @@ LEAST_WIDTH = 16  # of a sweep that can be judged
 MOST_SAMPLES = 1 << 16  # that are searched for a break
 CLEARLY = 0.05  # a share of a spectrum's concentration
 SLIGHT_BREAK, PLAIN_BREAK = 2, 48  # strengths. A slight one counts only at a place where one is expected
+OVER_NOISE = 16  # times the median, over which a bin of a range-Doppler map is an echo
 MOST_ORDER = 16  # of linear prediction
 
 
@@ -55,6 +56,22 @@ def is_clearly_better(pulses: np.ndarray, others: np.ndarray) -> bool:
     if abs(gains[1]) > CLEARLY * scores[1] + _noise_level(pulses):
         return bool(gains[1] > 0)
     return bool(scores.sum() > _noise_level(pulses) and gains.sum() > CLEARLY * scores.sum())
+
+
+def mirror_shares(pulses: np.ndarray) -> np.ndarray:
+    """How much of what moves, and of what stands still, also shows at the opposite range and Doppler. NaN if none.
+
+    An echo has no such mirror image in complex `pulses` (pulses, transmitters, receivers, width), unless I and Q are
+    wrongly paired. The image is then locked to it in phase, which a second echo that happens to lie there is not.
+    """
+    spectra = np.fft.fft2(np.nan_to_num(pulses) * np.hanning(pulses.shape[-1]), axes=(0, 3))
+    power = np.square(np.abs(spectra)).mean((1, 2), keepdims=True)
+    echoes = spectra * (power > OVER_NOISE * max(np.median(power), 1e-9 * power.max()))
+    echoes[0, ..., [0, 1, -1]] = 0  # the receivers' own offsets
+    products = echoes * np.roll(echoes[::-1, ..., ::-1], 1, (0, 3))
+    parts = slice(1, None), slice(0, 1)
+    with np.errstate(invalid="ignore"):
+        return np.array([np.abs(products[at].sum(0)).sum() / np.vdot(echoes[at], echoes[at]).real for at in parts])
 
 
 def break_strengths(pulses: np.ndarray) -> np.ndarray:
