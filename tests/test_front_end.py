@@ -57,7 +57,7 @@ def test_the_band_is_narrowed_to_where_the_classes_differ_unless_it_is_set():
         depth = {"slight": 2, "wide": 6}[label] * np.sin(2 * np.pi * rng.uniform(4, 6) * time)
         return np.sin(2 * np.pi * rng.uniform(100, 200) * time + depth)
 
-    training, test = (recordings(sway, ["slight", "wide"], 25, seed, 16_000, 0.5, noise=1) for seed in (0, 1))
+    training, test = (recordings(sway, ["slight", "wide"], 25, seed, 16_000, 0.5, noise=2) for seed in (0, 1))
     model = radarid.fit(*training, sample_rate=16_000, **LEAN)
     assert model.sample_rate <= 4000 and model.form.seconds == 0.05 and share_right(model, *test, 16_000) >= 0.85
     assert radarid.fit(*training, sample_rate=16_000, max_hz=8000, **LEAN).sample_rate == 16_000

@@ -105,15 +105,15 @@ class PooledMahalanobis(Fitted):
                 offsets += share * own[1]
         return weights, offsets
 
-    def solve(self, moments: Moments) -> Self:
-        """Fit on statistics that are pooled within each level."""
+    def solve(self, moments: Moments, for_gate: Moments | None = None) -> Self:
+        """Fit on statistics that are pooled within each level. The gate may have its own."""
         pairs, separations, known = [], [], len(self.offsets) // (2 * self.levels)
         for level, own in enumerate(moments.levels()):
             weights, offsets = self._summed_members(level, own)
             gain, separation = _held_apart(own, weights, self.separation[level : level + 1], known)
             pairs.append((gain * weights, gain * offsets + self.biases[level].to(offsets)))
             separations.append(separation)
-        pairs += discriminants(moments, self.nuisance, GATE_SHRINKAGE, [moments.means.shape[1]])
+        pairs += discriminants(for_gate or moments, self.nuisance, GATE_SHRINKAGE, [moments.means.shape[1]])
         self.separation = torch.cat(separations)
         self.centre = moments.means.mean(0)  # scoring about it keeps float32 sums small
         self.weights = torch.cat([weights for weights, _ in pairs], 1)

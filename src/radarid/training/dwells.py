@@ -263,7 +263,10 @@ class DwellFit:
     def _solve(self, dwell: DwellModel, targets: Moments, site: Tensor) -> None:
         told_apart = Moments.stacked(targets.levels()[:TOLD_APART])
         told_apart.levels()[IN_BACKGROUND].add(_at_site(targets))
-        dwell.discriminant.solve(told_apart)
+        # The gate takes whatever is unusual to be in a background. So that condition must serve clean dwells too.
+        served = Moments.stacked(told_apart.levels())
+        served.levels()[IN_BACKGROUND].add(told_apart.levels()[0]).add(told_apart.levels()[FILTERED])
+        dwell.discriminant.solve(served, for_gate=told_apart)
         dwell.company = self._company(targets)
         dwell.site, dwell.background_margins = Novelty(), torch.empty(0)
         if not len(site):

@@ -35,6 +35,7 @@ from radarid.training.sample import Sample
 from radarid.training.splits import FOLDS
 
 SHRINKAGE = 0.3
+MOST_STEPS = 6
 NEEDS_SPEED = 0.25  # the error of a class with its body centred: half of what a mere guess between two gives
 FEWEST_SPANS = 4  # in each class, so that every fold leaves some to fit on
 SPEED_LUCK = 0.4  # by how much one recording may flatter that
@@ -51,7 +52,7 @@ class Margin(NamedTuple):
     standard_errors: float  # over recordings
 
 
-CLEAR, SLIGHT = Margin(0.2, 3.0), Margin(0.05, 1.0)  # the second is for a change that takes nothing away
+CLEAR, SLIGHT = Margin(0.2, 3.0), Margin(0.05, 1.0)  # the second is for changes that risk little
 
 
 class Figures(NamedTuple):
@@ -126,15 +127,6 @@ def _held_out_scores(features: Tensor, sample: Sample) -> Tensor:
     return scores.unflatten(0, (-1, pieces))
 
 
-def _ways_of_centring(front: FrontEnd) -> Iterator[Change]:
-    """Centred dwells know a target at any speed, so it is best if the clips alone can tell the speed."""
-    if front.dwell_clips:
-        yield "clips not centred", replace(front, centres_clips=False)
-    uncentred = replace(front, centres_clips=False, centres_dwells=False)
-    yield "nothing centred", uncentred
-    yield "nothing centred, and no notch", replace(uncentred, notch=False)
-
-
 def _narrower_bands(front: FrontEnd) -> Iterator[Change]:
     """About a half, a quarter and so on. A whole factor resamples quickest, and one that divides a clip keeps it."""
     form, octave = front.form, 2
@@ -152,6 +144,8 @@ class Survey:
 
     What `data` and `options` set is kept. The site's `background` must hold enough of any dwell.
     """
+
+    best: Outcome  # of the front end so far
 
     def __init__(
         self,
@@ -219,50 +213,58 @@ class Survey:
             clips_gain and not self._saves(old.spans, new.spans, SLIGHT)
         )
 
-    def _steps(self, usual: Outcome) -> Iterator[Step]:
-        """Each starts from the front end as it then is.
+    def _steps_of_centring(self) -> Iterator[Step]:
+        """Speed may count only if some class can't be told without it: it often differs by mere accident.
 
-        Classes often differ in speed by the accident of how they were recorded. So speed may count only if some class
-        can't be told without it. Clips are asked too, since the notch's place can give the speed away to a dwell.
+        Clips are asked too, since the notch's place can give the speed away to a dwell.
         """
-        options, luck = self.options, SPEED_LUCK / math.sqrt(self.groups)
-        needs_speed = max(usual.spans.worst, usual.clips.worst) + luck > NEEDS_SPEED
-        if self.front.centres_clips and options.centre is None and needs_speed:
-            yield Step(list(_ways_of_centring(self.front)), CLEAR, counts_clips=True)
+        if max(self.best.spans.worst, self.best.clips.worst) + SPEED_LUCK / math.sqrt(self.groups) < NEEDS_SPEED:
+            return
+        yield Step([("clips not centred", replace(self.front, centres_clips=False))], SLIGHT, counts_clips=True)
+        uncentred = replace(self.front, centres_clips=False, centres_dwells=False)
+        if self.front.dwell_clips and self.best.spans.errors[0]:  # centred dwells know a target at any speed
+            yield Step([("nothing centred", uncentred)], SLIGHT)
+        if self.best.spans.errors[0]:
+            yield Step([("nothing centred, and no notch", replace(uncentred, notch=False))], CLEAR)
+
+    def _steps(self) -> Iterator[Step]:
+        """Each starts from the front end as it then is."""
+        options = self.options
+        if self.front.centres_clips and options.centre is None:
+            yield from self._steps_of_centring()
         if not (self.data.max_hz or options.window or options.windows):  # a window is a number of samples
             yield Step(list(_narrower_bands(self.front)), CLEAR)
         if self.front.dwell_clips:
             yield Step([("the order of movements", replace(self.front, sees_order=True))], SLIGHT)
         yield Step(list(self._other_dwells(self.front)), CLEAR)
 
-    def _note(self, change: str, outcome: Outcome, is_taken: bool) -> None:
+    def _note(self, change: str, outcome: Outcome) -> None:
         losses, (error, in_noise), _ = outcome.spans
         figures = {"error": error, "error_in_noise": in_noise, "loss": float(losses.mean())}
-        self.tried.append({"change": change, **figures, "taken": is_taken})
+        self.tried.append({"change": change, **figures, "taken": outcome is self.best})
 
-    def _take_step(self, step: Step, best: Outcome) -> Outcome:
-        """Adopt the change that is better than `best`, if any is. Gives the outcome of the front end after that."""
-        if max(best.spans.errors) < NEGLIGIBLE_ERROR and not step.counts_clips:
-            return best
+    def _take_step(self, step: Step) -> None:
+        """Adopt a change that is better than the front end so far, if any is."""
+        if max(self.best.spans.errors) < NEGLIGIBLE_ERROR and not step.counts_clips:
+            return
         outcomes = [self._outcome(front) for _, front in step.changes]
-        best = _first_near_best([one for one in outcomes if self._is_better(one, best, step)]) or best
+        self.best = _first_near_best([one for one in outcomes if self._is_better(one, self.best, step)]) or self.best
         for (change, front), outcome in zip(step.changes, outcomes, strict=True):
-            self._note(change, outcome, outcome is best)
-            self.front = front if outcome is best else self.front
-        return best
+            self._note(change, outcome)
+            self.front = front if outcome is self.best else self.front
 
     def choose(self) -> tuple[FrontEnd, dict[str, Any] | None]:
         """The front end, and what was tried. Nothing is, if some class has too few whole spans."""
         if self.sample.labels.bincount(minlength=len(self.sample.weights)).min() < FEWEST_SPANS:
             return self.front, None
-        with stage("Choosing the band and the dwell", 5) as advance:
-            best = self._outcome(self.front)
-            self._note("the usual settings", best, True)
-            for step in self._steps(best):
+        with stage("Choosing the band and the dwell", MOST_STEPS) as advance:
+            self.best = self._outcome(self.front)
+            self._note("the usual settings", self.best)
+            for step in self._steps():
+                self._take_step(step)
                 advance()
-                best = self._take_step(step, best)
-        span_s = self.span_clips * self.usual.form.seconds
-        return self.front, {"span_s": span_s, "error": best.spans.errors[0], "groups": self.groups, "tried": self.tried}
+        span_s, error = self.span_clips * self.usual.form.seconds, self.best.spans.errors[0]
+        return self.front, {"span_s": span_s, "error": error, "groups": self.groups, "tried": self.tried}
 
 
 def _first_near_best(outcomes: Sequence[Outcome]) -> Outcome | None:
