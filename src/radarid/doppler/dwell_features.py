@@ -4,6 +4,7 @@ All of it comes from the regularised log spectrogram. Lines are found by a trans
 cadences by the paper's own transform along time.
 """
 
+import math
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -83,6 +84,7 @@ class DwellFeatures:
     cadence_bands: int = 10
     order_lags: tuple[float, ...] = ()  # shares of a dwell, over which it is seen what follows what: see ORDER_LAGS
     order_frames: int = 16
+    course_cosines: int = 6
 
     def _spectrum(self, dwells: Tensor) -> tuple[Tensor, Tensor]:
         """The amplitude (batch, bins) over frames of up to half a dwell, and the floor (batch, 1) of its logarithm."""
@@ -137,7 +139,19 @@ class DwellFeatures:
         swings, frames = series - series.mean(1, True), series.shape[1]
         standard = swings / (swings.square().mean(1, True) + self.depth**2).sqrt()
         lags = sorted({max(1, round(share * frames)) for share in self.order_lags})
-        return [(standard[:, lag:].mT @ standard[:, :-lag]).flatten(1) / frames for lag in lags]
+        found = [(standard[:, lag:].mT @ standard[:, :-lag]).flatten(1) / frames for lag in lags]
+        return found + (self._course(*moments.unbind(-1)) if dwells.is_complex() else [])
+
+    def _course(self, width: Tensor, lean: Tensor) -> list[Tensor]:
+        """Which way a target goes at each stage of its movement, at any tempo. Both series are (batch, frames)."""
+        motion = (width - width.mean(1, True) / 2).clamp_min(0)
+        found = []
+        for progress, direction in ((motion, lean), (lean.square(), lean * lean.abs())):
+            done = (progress.cumsum(1) - progress / 2) / (progress.sum(1, True) + self.depth**2)
+            orders = torch.arange(1, self.course_cosines + 1, dtype=done.dtype, device=done.device)
+            shares = direction / (direction.abs().sum(1, True) + self.depth**2)
+            found.append((shares.unsqueeze(2) * (math.pi * orders * done.unsqueeze(2)).cos()).sum(1))
+        return found
 
     def __call__(self, dwells: Tensor) -> Tensor:
         """The features start with the log flatness, and then `shape_bands` levels: what `Novelty` takes."""
