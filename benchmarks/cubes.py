@@ -3,17 +3,14 @@
 python benchmarks/cubes.py
 """
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from timing import RADARID, process
 
 import radarid
 from radarid.doppler import Scene
@@ -91,14 +88,8 @@ def cost(path, is_live):
     """The seconds and the peak memory in MB of one `radarid predict`, with its start-up."""
     keys = [f"checkpoint={MODEL}", f"input={'-' if is_live else path}", f"output={path.with_suffix('.csv')}"]
     keys += ["data.pulses.kind=fmcw", "data.pulses.fast_time=128", f"data.sample_rate={RATE}", "device=cpu"]
-    keys += ["data.dtype=float32"] if is_live else []
-    start = time.perf_counter()
     with path.open("rb") as file:
-        command = [sys.executable, "-c", "from radarid.cli.main import main; main()", "predict", *keys]
-        process = subprocess.Popen(command, stdin=file, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+        return process([*RADARID, "predict", *keys, *(["data.dtype=float32"] if is_live else [])], file)
 
 
 def speed():

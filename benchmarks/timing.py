@@ -57,13 +57,14 @@ def peak_mb(function, device="cpu"):
     return _status_mb("VmHWM") - before
 
 
-def process(command):
+def process(command, stdin=None):
     """The seconds and peak megabytes of a whole process. A small go-between keeps ours out of its count."""
     watcher = (
         "import resource, subprocess, sys, time; start = time.perf_counter(); subprocess.run(sys.argv[1:], check=True);"
         "print('\\n', time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
     )
-    done = subprocess.run([sys.executable, "-c", watcher, *map(str, command)], capture_output=True, text=True)
+    watched = [sys.executable, "-c", watcher, *map(str, command)]
+    done = subprocess.run(watched, stdin=stdin, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr)
     return tuple(map(float, done.stdout.split()[-2:]))

@@ -46,7 +46,7 @@ data:
     config: null          # the .cfg file of a TI mmWave radar, for its captures by a DCA1000
     lanes: null           # 2 or 4, of such a capture; by default from the .cfg's platform, or the samples
   polarisation: null      # which field of a solver's file: HH, VV, theta, phi, or a column's name
-  range_step_m: null      # of profiles that don't state one
+  range_step_m: null      # of profiles or pulses that don't state one
   velocity_mps: null      # away from the radar, to compensate in stepped-frequency samples
   pulse_interval_s: null  # the time between those steps
 

@@ -16,7 +16,9 @@ from helpers import QUICK_KEYWORDS, REAL, needs_real_data
 import radarid
 from radarid import InputError
 from radarid.doppler import PulseFormat, PulseStream
+from radarid.io.formats import read_contents
 from radarid.io.options import PulseOptions, ReadOptions
+from radarid.io.pulses import find_pulses
 from radarid.signal.detection import FALSE_ALARMS_PER_LOOK, detect
 from radarid.signal.following import Follower
 from radarid.signal.gaps import FrameJoiner
@@ -226,6 +228,16 @@ def test_a_track_shorter_than_a_clip_keeps_a_row():
     assert (row.track, row.label, row.reason) == (1, "unknown", "shorter than a clip")
 
 
+@pytest.mark.parametrize("lanes", [2, 4])
+def test_the_lanes_of_a_lone_echo_are_told_from_the_samples(lanes, tmp_path):
+    for seed in range(12):
+        sweeps, _ = simulate_cube(
+            [Mover("bird", 3.3 + seed)][: seed % 2], seed, 0.016, 64, 4, 5.2 + seed, 20 - 99 * (seed % 2)
+        )
+        options = ReadOptions(pulses=PulseOptions(config=str(as_ti(tmp_path / "a.bin", sweeps, 128, 128, lanes))))
+        assert f"{lanes} lanes" in find_pulses(read_contents(tmp_path / "a.bin", options), options).notes[0]
+
+
 def test_inspect_lists_the_tracks(pair, tmp_path):
     config = as_ti(tmp_path / "a.bin", pair[0][:8000], 128, 160)
     facts = radarid.inspect(tmp_path / "a.bin", config=config, output=tmp_path / "a.png")
@@ -238,3 +250,13 @@ def test_an_a121_file_is_one_hands_iq_signal_at_its_true_length():
     recording = open_recording(REAL / "user-files" / "a121-tap.h5")
     assert (recording.iq, recording.sample_rate, recording.samples) == (True, 1000, 4512 * 16)
     assert recording.seconds == pytest.approx(79.54, abs=0.01)
+
+
+def test_keys_for_pulses_are_used_or_refused_and_a_file_may_name_its_own_axes(model, pair, tmp_path):
+    np.savez(tmp_path / "a.npz", echoes=fmcw_cells(torch.from_numpy(pair[0][:4000, 0])), axes="pulse,range", prf=RATE)
+    found = radarid.predict(model, tmp_path / "a.npz", range_step_m=2.0).recordings
+    assert found.track.tolist() == [1, 2] and found.range_m.tolist() == pytest.approx(2 * found.range_cell)
+    with pytest.raises(InputError, match=r"data\.sample_rate=32000 would be ignored"):
+        radarid.predict(model, tmp_path / "a.npz", sample_rate=2 * RATE)
+    with pytest.raises(InputError, match=r"data\.range_step_m has no effect without pulses"):
+        radarid.predict(model, pair[1][0][0], sample_rate=RATE, range_step_m=2.0)

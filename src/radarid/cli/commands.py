@@ -10,7 +10,7 @@ from radarid import api
 from radarid.cli.terminal import show_report, show_table
 from radarid.config.schema import Config
 from radarid.evaluation.report.sections import Table
-from radarid.sources.request import path_at
+from radarid.sources.request import OF_ONE_CAPTURE, path_at
 
 DEFAULT_OUT = {"train": "runs/${experiment}", "evaluate": "runs/evaluation"}
 
@@ -27,6 +27,8 @@ def _after_training(config: Config, recogniser: str) -> str:
     if config.data.path:
         stated = {"data.sample_rate": config.data.sample_rate, "data.range_step_m": config.data.range_step_m}
         keys = [f"{key}={value:.10g}" for key, value in stated.items() if value]
+        pulses = vars(config.data.pulses)
+        keys += [f"data.pulses.{key}={pulses[key]}" for key in OF_ONE_CAPTURE if pulses[key] is not None]
         return _typed(*predict, f"input={config.data.test_path or 'FOLDER'}", *keys)
     examples = out / "examples"
     label_examples = _typed(*predict, f"input={examples / 'test'}")

@@ -1,6 +1,7 @@
 """Label files or arrays. A bad one is named, and the rest are still labelled."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,17 +39,24 @@ class Labelling:
             self.names = {str(f): "/".join(f.parts[len(source.parts) :]) or f.as_posix() for f in self.files}
         else:
             self.arrays = self.reader.from_arrays(source)
-        self.reader.check_keys_are_used(self._opened(self.files, []))
+        self.reader.check_keys_are_used(self.arrays or self._previews())
         self.tables = TABLES[model.kind](self.model, request.config.decision, self.reader.has_ranges(self.files))
         self.inputs = len(self.files) + len({track.source for track in self.arrays})
         self.labelled = 0  # tracks
         self.drift: str | None = None  # a warning, once all results have been given
         self.failures: list[str] = []
 
+    def _previews(self) -> Iterator[Track]:
+        for file in self.files:
+            with suppress(InputError):  # it is named when it is labelled
+                yield from self.reader.preview(file)
+
     def _opened(self, files: Sequence[Path], errors: list[InputError]) -> Iterator[Track]:
         for file in files:
             try:
                 for track in self.reader.open(file):  # an archive's tracks add their own names to the file's
+                    if track.has_range and not self.tables.has_ranges:
+                        raise InputError(f"{file}: holds pulses, unlike the first file of its kind. Label it apart")
                     self.names[track.source] = self.names[str(file)] + track.source.removeprefix(str(file))
                     yield track
             except InputError as error:

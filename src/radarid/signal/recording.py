@@ -52,6 +52,10 @@ class Recording(Track):
         return float(clock.ends_s(edges)[1] - clock.starts_s(edges)[0])
 
     @property
+    def has_range(self) -> bool:
+        return self.course is not None
+
+    @property
     def burst(self) -> int | None:
         """The number of samples in a frame, if long gaps lie between frames."""
         return self.course.clock.form.burst if self.course else None

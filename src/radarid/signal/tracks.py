@@ -21,6 +21,11 @@ class Track:
         """What any copy of this track shares with it, and is known without reading it."""
         raise NotImplementedError
 
+    @property
+    def has_range(self) -> bool:
+        """Whether it is one of perhaps several targets in its source, each at its own range."""
+        return False
+
     def numbers(self) -> Iterator[np.ndarray]:
         """All its samples, in vectors of the same sizes as any copy's."""
         raise NotImplementedError

@@ -5,6 +5,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -69,26 +70,35 @@ def blocks_of(pulses: Pulses) -> Iterator[PulseBlock]:
 
 
 class Cube:
-    """The moving targets in some `pulses`, which are gone through once."""
+    """The moving targets in some `pulses`, which are gone through once, when they are first asked for."""
 
     def __init__(self, source: str, pulses: Pulses) -> None:
         if pulses.total < FEWEST_PULSES:
             raise InputError(f"{pulses.total} pulses are shorter than a clip")
         self.source, self.pulses = source, pulses
-        if pulses.notes:
-            log.info(f"{source}: {'; '.join(pulses.notes)}")
         self.spool = Spool(range_cells(pulses.block(0, 1).samples, pulses.form).numpy().dtype)
-        follower, courses = Follower(pulses.form), set[Course]()
-        self.clock = follower.clock
-        for block in blocks_of(pulses):
-            self._keep(follower.push(block), courses)
-        self._keep(follower.flush(), courses)
-        self.courses = sorted(courses, key=lambda course: course.number)
+        self._follower = Follower(pulses.form)
+        self.clock = self._follower.clock
 
-    def _keep(self, pieces: list[Piece], courses: set[Course]) -> None:
-        for piece in pieces:
+    def _pieces(self) -> Iterator[Piece]:
+        for block in blocks_of(self.pulses):
+            yield from self._follower.push(block)
+        yield from self._follower.flush()
+
+    @cached_property
+    def courses(self) -> list[Course]:
+        """That of each target, in order of number."""
+        if self.pulses.notes:
+            log.info(f"{self.source}: {'; '.join(self.pulses.notes)}")
+        found = set()
+        for piece in self._pieces():
             self.spool.add(piece)
-            courses.add(piece.course)
+            found.add(piece.course)
+        return sorted(found, key=lambda course: course.number)
+
+    def unread(self) -> list[Recording]:
+        """One recording that has the cube's rate and length, and no signal. No target is sought."""
+        return [self._whole([])]
 
     def _whole(self, courses: Sequence[Course]) -> Recording:
         """All pulses, with the signals of `courses`. The first is the recording's own."""

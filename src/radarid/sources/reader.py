@@ -53,6 +53,10 @@ class Reader(ABC, Generic[TrackT]):
         """The tracks in one file or in arrays, holding as little as they can until they are read."""
         return self.open(source) if isinstance(source, Path) else self.from_arrays(source)
 
+    def preview(self, file: Path) -> list[TrackT]:
+        """As much of the tracks in `file` as `check_keys_are_used` needs."""
+        return self.open(file)
+
     def has_ranges(self, files: Sequence[Path]) -> bool:
         """Whether the tracks of `files`, or of arrays, may be several targets at their own ranges."""
         return False

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import tee
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from radarid.config.effect import refuse_unused
 from radarid.errors import InputError, error_context
 from radarid.io.channels import join_iq
 from radarid.io.contents import Contents
@@ -17,7 +19,7 @@ from radarid.io.folders import class_folders, files_under, is_data, labelled_fil
 from radarid.io.formats import format_of, read_contents, reading
 from radarid.io.manifest import ROUNDING_S, manifest_at, read_manifest
 from radarid.io.meshes import mesh_files
-from radarid.io.options import ReadOptions
+from radarid.io.options import PulseOptions, ReadOptions
 from radarid.io.pairs import signal_in_columns
 from radarid.io.pulses import find_pulses, holds_pulses
 from radarid.io.signals import find_signal
@@ -195,13 +197,29 @@ class RecordingReader(Reader[Recording]):
             return _scan(source, self.config.data, Cube.background)
         return self.from_arrays(source, Cube.background)
 
+    def preview(self, file: Path) -> list[Recording]:
+        return _scan(file, self.config.data, Cube.unread)
+
+    @property
+    def _has_keys_for_pulses(self) -> bool:
+        return self.config.data.pulses != PulseOptions()
+
+    @property
+    def _arrays_are_cubes(self) -> bool:
+        """The layout that a checkpoint remembers is for files alone."""
+        return self._has_keys_for_pulses and self.config.is_given("data.pulses")
+
     def has_ranges(self, files: Sequence[Path]) -> bool:
-        """Only HDF5 files say by themselves that they hold pulses."""
-        if self.config.data.pulses.is_set:
-            return bool(files) or self.config.is_given("data.pulses")
-        for file in files:
+        """A file may name its own axes. Of the formats that are read whole, only the first file is asked."""
+        if self._has_keys_for_pulses:
+            return bool(files) or self._arrays_are_cubes
+        firsts = {file.suffix.lower(): file for file in reversed(files)}
+        asked = [file for file in files if format_of(file) == "hdf5"] + [
+            firsts[s] for s in (".npz", ".mat") if s in firsts
+        ]
+        for file in asked:
             with suppress(InputError):  # opening it will say what is wrong
-                if format_of(file) == "hdf5" and holds_pulses(read_contents(file, self.config.data), self.config.data):
+                if holds_pulses(read_contents(file, self.config.data), self.config.data):
                     return True
         return False
 
@@ -221,7 +239,7 @@ class RecordingReader(Reader[Recording]):
         return found
 
     def from_arrays(self, arrays: Arrays, select: Selection | None = None) -> list[Recording]:
-        if self.config.is_given("data.pulses") and self.config.data.pulses.is_set:
+        if self._arrays_are_cubes:
             return self._from_cubes(arrays, select or (every_target if arrays.labels is None else labelled_target))
         has_channels = getattr(arrays.values, "shape", ())[1:] in ((1,), (2,))
         several = holds_several(arrays.values, 1) and not has_channels
@@ -236,8 +254,14 @@ class RecordingReader(Reader[Recording]):
         ]
 
     def check_keys_are_used(self, tracks: Iterable[Recording]) -> None:
+        for_rate, for_ranges = tee(tracks)
+        self._check_rate_is_used(for_rate)
+        if self.config.data.range_step_m and not any(recording.course for recording in for_ranges):
+            refuse_unused("data.range_step_m", "without pulses")
+
+    def _check_rate_is_used(self, tracks: Iterable[Recording]) -> None:
         given = self.config.data.sample_rate
-        if not given or self.config.data.pulses.is_set:  # the reader of pulses has its own check
+        if not given:
             return
         contradicting = None
         for recording in tracks:

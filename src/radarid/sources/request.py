@@ -13,7 +13,6 @@ from radarid.config.tree import experiment_config, leaves, typed_tree
 from radarid.decision.recogniser import Recogniser
 from radarid.errors import InputError
 from radarid.io.checkpoint import read_checkpoint
-from radarid.io.options import PulseOptions
 from radarid.sources.arrays import Arrays
 from radarid.sources.reader import Reader, Source
 from radarid.sources.recordings import RecordingReader
@@ -24,6 +23,7 @@ READERS: dict[str, type[Reader]] = {"doppler": RecordingReader, "hrrp": ProfileR
 ARRAY_KEYWORDS = {"doppler": ("groups", "sample_rate"), "hrrp": ("groups", "azimuth_deg", "elevation_deg")}
 # The layout of a radar's files carries over from fitting. Rates and steps don't: they are never guessed.
 LAYOUT_KEYS = ("variable", "channel", "swap_iq", "dtype", "raw_channels", "polarisation", "pulses")
+OF_ONE_CAPTURE = ("config", "lanes", "frame_rate", "skip")  # keys for pulses that don't carry over either
 # Every key that says how tracks are read and cut.
 READING = [f"data.{key}" for key in (*LAYOUT_KEYS, "sample_rate", "range_step_m", "frame_deg", "frame_profiles")]
 READING += ["data.velocity_mps", "data.pulse_interval_s", "radar.window"]
@@ -33,7 +33,7 @@ ALWAYS_READ = ["experiment", "recogniser", "checkpoint"]
 def layout_of(config: Config) -> dict[str, Any]:
     """How files are read, down to the window that makes profiles of a solver's fields."""
     keys = {key: value for key, value in asdict(config.data).items() if key in LAYOUT_KEYS}
-    for key in ("config", "lanes", "frame_rate", "skip"):  # these belong to one capture, or give its rates
+    for key in OF_ONE_CAPTURE:
         del keys["pulses"][key]
     return keys | {"window": config.radar.window}
 
@@ -41,8 +41,9 @@ def layout_of(config: Config) -> dict[str, Any]:
 def _with_layout(config: Config, layout: Mapping[str, Any]) -> Config:
     """`config`, with a model's `layout` for the keys that the user left alone."""
     data = {key: layout[key] for key in LAYOUT_KEYS if key in layout and not config.is_given(f"data.{key}")}
-    if "pulses" in data:
-        data["pulses"] = PulseOptions(**data["pulses"])
+    given = {key for key in vars(config.data.pulses) if config.is_given(f"data.pulses.{key}")}
+    if "pulses" in layout and given <= set(OF_ONE_CAPTURE) and not config.data.pulses.config:
+        data["pulses"] = replace(config.data.pulses, **layout["pulses"])
     window = config.radar.window if config.is_given("radar.window") else layout.get("window", config.radar.window)
     return replace(config, data=replace(config.data, **data), radar=replace(config.radar, window=window))
 
