@@ -192,8 +192,8 @@ def test_an_error_is_one_line_and_a_status(site, tmp_path):
 
 def test_two_processes_give_the_model_of_one(tmp_path):
     data = write_site(tmp_path / "data", 3)
-    write_wav(data / "drone" / "0-long.wav", hum("drone", 9, 540))  # so that one process has more batches
-    keys = [*QUICK, "model.sample_clips=500", f"data.path={data}"]
+    write_wav(data / "drone" / "0-long.wav", hum("drone", 9, 60))  # so that one process has more batches
+    keys = [*QUICK, "model.sample_clips=500", "batch_size=1000", f"data.path={data}"]
     keys.append(f"data.background={write_wav(tmp_path / 'sky.wav', hum(50, 0, 40))}")
     radarid("train", *keys, out=tmp_path / "one")
     keys += [f"out={tmp_path / 'two'}", "trainer.accelerator=cpu", "trainer.devices=2"]
@@ -203,7 +203,7 @@ def test_two_processes_give_the_model_of_one(tmp_path):
     torch.testing.assert_close(two(clips), one(clips), rtol=1e-3, atol=1e-3)
     dwell = clips[: one.dwell_clips].float().view(1, -1)
     torch.testing.assert_close(two.dwell(dwell), one.dwell(dwell), rtol=1e-2, atol=1e-2)
-    assert metrics_of(tmp_path / "two")["selection"]["clips"] == {"bird": 90, "drone": 10_890}
+    assert metrics_of(tmp_path / "two")["selection"]["clips"] == {"bird": 90, "drone": 1290}
 
 
 def test_recordings_are_added_without_the_old_files(site, tmp_path):

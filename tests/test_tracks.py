@@ -75,6 +75,7 @@ def test_walls_rain_spurs_and_sidelobes_give_no_track():
     assert courses_in(sweeps)[0] == []
     [course], _ = courses_in(tones(rng, 2, (200, 3000, 20.5)))
     assert course.cells_at(np.array([1000])) == pytest.approx(20.5, abs=0.1)
+    assert len(courses_in(tones(rng, 1, (200, 3000, 1.5)))[0]) == 1  # whose sidelobes wrap round to the far end
 
 
 def test_blades_with_no_body_line_are_detected():

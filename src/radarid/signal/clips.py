@@ -154,8 +154,9 @@ class ClipFormat:
     def clipper(self, recording: Recording) -> Clipper:
         """A clipper for `recording`, if that can be brought to this format."""
         with error_context(recording.source):
-            if recording.iq and not self.iq and recording.course:
-                raise InputError("its targets give I/Q, but the model takes real samples. Fit one on I/Q, or on pulses")
+            if recording.course and recording.iq != self.iq:
+                given, taken = ("I/Q", "real samples")[:: 1 if recording.iq else -1]
+                raise InputError(f"its targets give {given}, but the model takes {taken}. Fit one on such pulses")
             if recording.iq and not self.iq:
                 raise InputError(
                     "holds I/Q, but the model takes real samples. Pick a channel with data.channel=0. "

@@ -67,19 +67,19 @@ def _spread(power: np.ndarray, noise: np.ndarray, channels: int) -> np.ndarray:
 def _reference(power: np.ndarray, look: np.ndarray, cell: np.ndarray, doppler: np.ndarray, scale: int) -> np.ndarray:
     """The greatest median along range: nearer, further or over all. Rain, spurs and sidelobes spread that way."""
     sides = cell[:, None, None] + scale * np.stack([-REFERENCE_CELLS, REFERENCE_CELLS])
-    is_inside = ((sides >= 0) & (sides < power.shape[1])).all(2)
-    levels = power[look[:, None, None], sides.clip(0, power.shape[1] - 1), doppler[:, None, None]]
+    cells = power.shape[1]
+    is_inside = ((sides >= 0) & (sides < cells)).all(2) | (cells > scale * (2 * REFERENCE_CELLS[-1] + SEPARATION))
+    levels = power[look[:, None, None], sides % cells, doppler[:, None, None]]  # sidelobes wrap round in an FFT
     overall = np.median(power[look, :, doppler], 1) * is_inside.any(1)
     return np.maximum((np.median(levels, 2) * is_inside).max(1), overall)
 
 
 def _peaks(power: np.ndarray, noise: np.ndarray, factor: np.ndarray, scale: int) -> np.ndarray:
     """The look, cell and bin (3, peaks) of each peak in range that stands `factor` (looks, 1, 1) over its surround."""
-    is_peak = power > (factor * noise).astype(power.dtype)
-    is_peak[:, 1:] &= power[:, 1:] > power[:, :-1]
-    is_peak[:, :-1] &= power[:, :-1] >= power[:, 1:]
-    places = np.stack(np.unravel_index(np.flatnonzero(is_peak), power.shape))
-    look, cell, doppler = places
+    is_high = power > (factor * noise).astype(power.dtype)
+    look, cell, doppler = places = np.stack(np.unravel_index(np.flatnonzero(is_high), power.shape))
+    before, own, after = (power[look, (cell + side) % power.shape[1], doppler] for side in (-1, 0, 1))
+    look, cell, doppler = places = places[:, (own >= before) & (own >= after)]
     clutter = _reference(power, look, cell, doppler, scale) - REFERENCE_GAIN * noise[look, cell, 0]
     least = factor[look, 0, 0] * REFERENCE_GAIN * clutter
     return places[:, power[look, cell, doppler] > np.maximum(least, SIDELOBES * power.max(1)[look, doppler])]
