@@ -24,6 +24,8 @@ def test_the_python_examples_run(site, tmp_path, monkeypatch):
     assert (
         110 < names["modulation_rate"](names["signal"], 16_000) < 390
     )  # two or three blades, 60 to 120 times a second
+    exec(examples_in("docs/tracks.md"), names)
+    assert names["track"] == 1 and names["cells"] == pytest.approx(9, abs=0.1)
     for page in ("README.md", "docs/hydra-and-lightning.md"):
         (tmp_path / "site.ckpt").unlink()
         exec(examples_in(page), {})
@@ -38,7 +40,8 @@ def test_links_lead_somewhere_and_commands_parse(page):
         assert path.exists(), target
         if anchor:
             assert anchor in [
-                title.lower().replace(" ", "-") for title in re.findall(r"#+ (.*)", path.read_text("utf-8"))
+                title.lower().replace(" ", "-").replace(",", "")
+                for title in re.findall(r"#+ (.*)", path.read_text("utf-8"))
             ]
     for keys in re.findall(r"(?:radarid \w+|train\.py) ((?:[\w.]+=[^\s`]+ ?)+)", text):
         assert configs_of(keys.split())

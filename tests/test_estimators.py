@@ -51,7 +51,7 @@ NOT_FOR_RECORDINGS = dict.fromkeys(
 @pytest.mark.parametrize(
     ("estimator", "exceptions"),
     [
-        (OfTones(640, windows=[16], poolings=["mean"], components=0, shrinkage=0.1), NOT_FOR_RECORDINGS),
+        (OfTones(1280, clip_ms=25, windows=[16], poolings=["mean"], components=0, shrinkage=0.1), NOT_FOR_RECORDINGS),
         (OfBumps(), {}),
     ],
     ids=["doppler", "hrrp"],

@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 import pytest
+import torch
 from helpers import QUICK_KEYWORDS
 
 import radarid
@@ -50,6 +51,8 @@ def test_the_order_of_movements_is_seen_where_nothing_else_tells_classes_apart(t
     assert "order of movements" in estimator.model_.describe_front_end() and estimator.score(*test) >= 0.95
     radarid.save(estimator.model_, tmp_path / "a.ckpt")
     assert share_right(tmp_path / "a.ckpt", *test) >= 0.9
+    dwells = torch.empty(3, 1000, dtype=torch.complex64, device="meta")
+    assert all(part.is_meta for part in estimator.model_.to("meta").decide_dwell_batch(dwells))
 
 
 def test_the_band_is_narrowed_to_where_the_classes_differ_unless_it_is_set():

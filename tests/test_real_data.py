@@ -56,6 +56,10 @@ def test_rotor_tags(tmp_path):
         trained("rotor-tags", tmp_path)
 
 
+def test_gestures_need_no_settings(tmp_path):
+    assert trained("gestures", tmp_path)["recording_accuracy"] >= 0.96
+
+
 def test_vehicles(tmp_path):
     root = REAL / "mstar-profiles"
     for path in root.glob("test/*/*.npz"):

@@ -46,7 +46,9 @@ def _draw(cube: Cube, seconds: float, picture: Picture) -> None:
     near, far = _ranges(Course(cube.clock), np.array([-0.5, len(by_look) - 0.5]))
     name = "Range cell" if np.isnan(form.range_step_m) else "Range (m)"
     with picture.drawing(2 + bool(cube.courses), columns=1) as (top, middle, *rest):
-        _draw_power(top, by_doppler, (-form.pulse_rate / 2, form.pulse_rate / 2, near, far))
+        bins = by_doppler.shape[1]
+        lowest_hz = -(bins // 2 + 0.5) * form.pulse_rate / bins
+        _draw_power(top, by_doppler, (lowest_hz, lowest_hz + form.pulse_rate, near, far))
         top.set(title="Range-Doppler map: the peak over time, without clutter", xlabel="Doppler (Hz)", ylabel=name)
         _draw_power(middle, by_look[:, evenly], (0, seconds, near, far))
         for course in cube.courses:
