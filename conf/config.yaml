@@ -72,7 +72,7 @@ match:                    # for range profiles
   search_deg: 5.0         # the largest error in an aspect estimate
 
 decision:                 # with train these are saved; with predict and evaluate they hold for that run
-  miss_rate: null         # Doppler: set the threshold to miss this share of the positive class
+  miss_rate: null         # the share that may be missed: of the positive class's clips, or of known targets' frames
   false_alarm_rate: null  # Doppler: or to accept this share of the others
   false_alarms_per_hour: null  # Doppler: of events of the positive class. It needs data.background: 1 with half an hour of that
   max_cost: null          # range profiles: in radians, above which a frame with no clear lead is unknown

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from radarid.constants import UNKNOWN
 from radarid.errors import InputError
-from radarid.signal.tracks import Track
 
 
 def check_classes(classes: Sequence[str], source: object, has_background: bool = False) -> None:
@@ -17,13 +16,6 @@ def check_classes(classes: Sequence[str], source: object, has_background: bool =
         raise InputError(f"{source}: only one class, {', '.join(classes)}. Telling classes apart takes at least two")
     if UNKNOWN in classes:
         raise InputError(f"{source}: {UNKNOWN!r} is the label for no class. Give that class another name")
-
-
-def check_labels(classes: Sequence[str], tracks: Sequence[Track]) -> None:
-    """Refuse test `tracks` of a class that the model doesn't have."""
-    for track in tracks:
-        if track.label not in classes:
-            raise InputError(f"{track.source}: {track.label!r} is none of the model's classes: {', '.join(classes)}")
 
 
 def positive_class(classes: Sequence[str], wanted: str | None) -> str:
@@ -42,7 +34,13 @@ class Decided(Iterable[Tensor]):
 
     if TYPE_CHECKING:
 
-        def __init__(self, *parts: Tensor) -> None: ...
+        @classmethod
+        def of(cls, parts: Sequence[Tensor], classes: Sequence[str]) -> Self:
+            """Undo `parts`."""
+
+        @property
+        def parts(self) -> tuple[Tensor, ...]:
+            """Its tensors, and then those of its attributes."""
 
         @property
         def scores(self) -> Tensor:
@@ -68,5 +66,5 @@ class Decided(Iterable[Tensor]):
 
     def split(self, counts: list[int]) -> list[Self]:
         """Runs of `counts` decisions, on the CPU."""
-        runs = zip(*(part.cpu().split(counts) for part in self), strict=True)
-        return [type(self)(*parts).among(self.classes) for parts in runs]
+        runs = zip(*(part.cpu().split(counts) for part in self.parts), strict=True)
+        return [self.of(parts, self.classes) for parts in runs]

@@ -30,7 +30,8 @@ class DecisionOptions:
 
     def check_for(self, recogniser: str) -> None:
         """Refuse a threshold that belongs to the other recogniser."""
-        if self.max_cost if recogniser == "doppler" else self.miss_rate or self.false_alarm_rate:
+        if self.max_cost if recogniser == "doppler" else self.false_alarm_rate:
             raise InputError(
-                "Doppler models take decision.miss_rate or false_alarm_rate; range-profile models take max_cost"
+                "Doppler models take decision.miss_rate or false_alarm_rate; "
+                "range-profile models take miss_rate or max_cost"
             )

@@ -51,10 +51,6 @@ class Decisions(_DecisionTensors, Decided):
         """Why each clip (...,) is unknown, in words, or an empty string."""
         return REASONS[self.reason_codes.numpy(force=True)]
 
-    def split(self, counts: list[int]) -> list[Self]:
-        runs = zip(*(part.cpu().split(counts) for part in self.parts), strict=True)
-        return [self.of(parts, self.classes) for parts in runs]
-
 
 class Dwells(NamedTuple):
     """The decisions on some dwells. The first three are (dwells, classes), and the rest (dwells,)."""

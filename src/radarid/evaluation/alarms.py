@@ -1,11 +1,9 @@
-"""How a Doppler model does as an alarm: passes found, false alarms, and what unfamiliar recordings were called."""
+"""How a Doppler model does as an alarm: passes found, and false alarms."""
 
-from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
-from radarid.constants import UNKNOWN
 from radarid.decision.events import Event
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.simulation.site import Pass
@@ -13,9 +11,7 @@ from radarid.doppler.watch import EventRule
 from radarid.evaluation.outcome import Result
 from radarid.evaluation.report.page import Report
 from radarid.evaluation.report.sections import Table, percent
-
-BACKGROUND_NAMES = (UNKNOWN, "background")  # test classes that are taken as the site with no target
-MOST_CALLS = 4  # that a table lists for each unfamiliar class
+from radarid.evaluation.unfamiliar import BACKGROUND_NAMES
 
 
 def _alarms(model: DopplerModel, events: Sequence[Event], name: str) -> list[Event]:
@@ -83,38 +79,9 @@ def alarm_table(title: str, figures: dict[str, Any], note: str) -> Table:
     return Table(title, ["", "Measured"], rows, note)
 
 
-def unfamiliar_figures(model: DopplerModel, results: Sequence[Result]) -> dict[str, Any]:
-    """For each class that the model lacks: how many of its recordings, clips and events got each label."""
-    names = [*model.classes, UNKNOWN]
-    figures: dict[str, Any] = {}
-    for track, _, labels, verdict, events, _ in results:
-        if track.label not in model.classes:
-            name = "background" if track.label == UNKNOWN else track.label
-            own = figures.setdefault(name, {"verdicts": Counter(), "clips": Counter(), "events": Counter()})
-            own["verdicts"][names[verdict]] += 1
-            own["clips"].update({names[label]: count for label, count in Counter(labels.tolist()).items()})
-            own["events"].update(names[event.label] for event in events)
-    return {name: {part: dict(counts.most_common()) for part, counts in own.items()} for name, own in figures.items()}
-
-
-def _listed(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in list(counts.items())[:MOST_CALLS]) or "none"
-
-
 def add_alarms(report: Report, model: DopplerModel, results: Sequence[Result], positive: str, event_s: float) -> None:
     """Add the figures and tables for the `results` of test recordings."""
     if figures := recording_figures(model, results, positive, event_s):
         report.metrics |= figures
         note = f"Each recording of {positive} counts as one pass, which starts with it."
         report.headline.append(alarm_table(f"Alarms for {positive}", figures, note))
-    if unfamiliar := unfamiliar_figures(model, results):
-        report.metrics["unfamiliar"] = unfamiliar
-        rows = [[name, *map(_listed, own.values())] for name, own in unfamiliar.items()]
-        note = (
-            f"These are in none of the figures for {', '.join(model.classes[:MOST_CALLS])}. Unknown is right for them."
-        )
-        report.headline.append(
-            Table("What other recordings were called", ["Truth", "Verdicts", "Clips", "Events"], rows, note)
-        )
-    if lacking := [name for name in unfamiliar if name.casefold() not in BACKGROUND_NAMES]:
-        report.warnings.append(f"The model has no class {', '.join(map(repr, lacking))}, so these count as unfamiliar.")

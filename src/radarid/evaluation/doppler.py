@@ -50,9 +50,6 @@ class DopplerExaminer(Examiner[DopplerModel, Recording]):
         report.headline.append(alarm_table(f"Alarms for {self._positive()} at the simulated site", figures, ""))
         report.details.insert(0, timeline(self.model, site, result.events, PASSES))
 
-    def _check_labels(self, tracks: Sequence[Recording]) -> None:
-        """Any class will do: one that the model lacks is reported as unfamiliar."""
-
     def _add_alarms(self, report: Report, tested: DopplerModel, results: Sequence[Result]) -> None:
         add_alarms(report, tested, results, self._positive(), self.config.decision.event_s)
         if again := [result for result in results if result.copy_of and result.track.label not in tested.classes]:

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, cast
 
 from radarid.config.schema import Config
-from radarid.decision.labels import check_labels
 from radarid.errors import InputError
 from radarid.evaluation.outcome import Outcome, Result, outcome_of, results_of
 from radarid.evaluation.report.page import Report, report_on
 from radarid.evaluation.report.sections import Section
+from radarid.evaluation.unfamiliar import add_unfamiliar
 from radarid.inference.models import ModelT, for_run, on_device
 from radarid.progress import heading, with_progress
 from radarid.signal.tracks import TrackT
@@ -48,12 +48,8 @@ class Examiner(ABC, Generic[ModelT, TrackT]):
     def _add_test_results(self, report: Report, tested: ModelT, tracks: Sequence[TrackT], outcome: Outcome) -> None:
         """Add whatever else this recogniser shows of a test."""
 
-    def _check_labels(self, tracks: Sequence[TrackT]) -> None:
-        """Refuse `tracks` whose classes this recogniser can't report on."""
-        check_labels(self.model.classes, tracks)
-
     def _add_alarms(self, report: Report, tested: ModelT, results: Sequence[Result]) -> None:
-        """Add what this recogniser shows of events, and of tracks that are of no class of its own."""
+        """Add what this recogniser shows of events."""
 
     def _add_fit_results(self, report: Report) -> None:
         """Add whatever else this recogniser shows of a fit."""
@@ -61,16 +57,18 @@ class Examiner(ABC, Generic[ModelT, TrackT]):
     def report(self, tracks: Sequence[TrackT], tested_on: str = "", stand_in: ModelT | None = None) -> Report:
         """The report on labelled `tracks`, which `tested_on` describes. A `stand_in` gives the figures, if set."""
         tested = self._running if stand_in is None else for_run(stand_in, self.config)
-        self._check_labels(tracks)
         parts = [tracks[start : start + TRACKS_PER_STEP] for start in range(0, len(tracks), TRACKS_PER_STEP)]
         results = [one for part in with_progress(parts, "Testing") for one in results_of(tested, part, self.config)]
         if known := [result for result in results if result.track.label in tested.classes]:
             outcome = outcome_of(tested, known, self._positive())
             report = report_on(outcome, tested_on or f"test {self.tracks_name}", tested.place_of)
-            self._add_test_results(report, on_device(tested, "cpu"), tracks, outcome)
+            self._add_test_results(
+                report, on_device(tested, "cpu"), [cast(TrackT, one.track) for one in known], outcome
+            )
         else:
             report = Report.untested(f"None of the {self.tracks_name} is of the model's own classes.")
         self._add_alarms(report, tested, results)
+        add_unfamiliar(report, tested, results)
         return self._described(report, tracks)
 
     def _described(self, report: Report, shown: Sequence[TrackT]) -> Report:

@@ -7,7 +7,7 @@ from radarid.errors import InputError
 from radarid.evaluation.examiner import Examiner
 from radarid.evaluation.outcome import Outcome
 from radarid.evaluation.papers import lopez2015
-from radarid.evaluation.report.hrrp_views import choices, cost_curves, signatures
+from radarid.evaluation.report.hrrp_views import best_matches, choices, cost_curves, shown_frames, signatures
 from radarid.evaluation.report.page import Report
 from radarid.evaluation.report.sections import Section
 from radarid.hrrp.model import ProfileModel
@@ -15,7 +15,7 @@ from radarid.hrrp.trajectory import Profiles, joined
 from radarid.inference.batches import classify
 from radarid.sources.fleet import Fleet
 from radarid.sources.trajectories import ProfileReader
-from radarid.training.library import fit_in_this_process
+from radarid.training.hrrp import fit_in_this_process
 
 
 def _where_covered(model: ProfileModel, tracks: Sequence[Profiles]) -> list[Profiles]:
@@ -66,7 +66,8 @@ class ProfileExaminer(Examiner[ProfileModel, Profiles]):
     def _add_test_results(
         self, report: Report, tested: ProfileModel, tracks: Sequence[Profiles], outcome: Outcome
     ) -> None:
-        report.details.append(cost_curves(tested, tracks, outcome))
+        shown = shown_frames(tested, tracks, outcome)
+        report.details += [best_matches(tested, [frame for frame, _ in shown]), cost_curves(tested, shown)]
         if tested.searches:
             return
         frames = [frame for track in tracks for frame in tested.frames(track)]

@@ -1,6 +1,5 @@
 """Every target's frames, decomposed ahead of time and indexed by aspect."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -21,6 +20,17 @@ class Entries(NamedTuple):
     aspects: Tensor  # (entries, 2): azimuth and elevation in degrees; an unknown angle is NaN
     values: Tensor  # (entries, rank)
     vectors: Tensor  # (entries, rank, bins)
+    handicaps: Tensor  # (entries,): a factor on the cost, over 1 for frames from another source than the rest
+
+    def joined(self, more: "Entries") -> "Entries":
+        """These, and then `more`."""
+        rank = max(self.values.shape[1], more.values.shape[1])
+        return Entries(*map(torch.cat, zip(self.at_rank(rank), more.at_rank(rank), strict=True)))
+
+    def at_rank(self, rank: int) -> "Entries":
+        """With zeros up to that `rank`."""
+        missing = rank - self.values.shape[1]
+        return self._replace(values=pad(self.values, (0, missing)), vectors=pad(self.vectors, (0, 0, 0, missing)))
 
 
 def overlapping_frames(
@@ -55,7 +65,9 @@ def decompose_target(
     padded = torch.cat([profiles, torch.zeros_like(profiles[:1])])
     index = pad_sequence(list(frames), batch_first=True, padding_value=-1)
     values, vectors = zip(*(decompose(padded[rows]) for rows in index.split(64)), strict=True)
-    return Entries(torch.stack(aspects).to(profiles), torch.cat(values), torch.cat(vectors))
+    return Entries(
+        torch.stack(aspects).to(profiles), torch.cat(values), torch.cat(vectors), profiles.new_ones(len(frames))
+    )
 
 
 class Library(Fitted):
@@ -64,40 +76,52 @@ class Library(Fitted):
     aspects: Tensor
     values: Tensor
     vectors: Tensor
+    handicaps: Tensor
     slots: Tensor  # (targets, most entries): each target's entries, then −1
 
     def __init__(self) -> None:
-        super().__init__("aspects", "values", "vectors", "slots")
+        super().__init__("aspects", "values", "vectors", "handicaps", "slots")
 
     def targets(self) -> list[Entries]:
         """Each target's entries, as views."""
         if not self.slots.numel():
             return []
         counts = (self.slots >= 0).sum(1).tolist()
-        parts = (tensor.split(counts) for tensor in (self.aspects, self.values, self.vectors))
+        parts = (tensor.split(counts) for tensor in (self.aspects, self.values, self.vectors, self.handicaps))
         return [Entries(*entries) for entries in zip(*parts, strict=True)]
 
     def hold(self, targets: Sequence[Entries]) -> None:
         """Replace the contents with `targets`."""
         rank = max(target.values.shape[1] for target in targets)
-        self.aspects = torch.cat([target.aspects for target in targets])
-        self.values = torch.cat([pad(t.values, (0, rank - t.values.shape[1])) for t in targets])
-        self.vectors = torch.cat([pad(t.vectors, (0, 0, 0, rank - t.values.shape[1])) for t in targets])
+        parts = zip(*(target.at_rank(rank) for target in targets), strict=True)
+        self.aspects, self.values, self.vectors, self.handicaps = map(torch.cat, parts)
         numbers = torch.arange(len(self.aspects), device=self.aspects.device)
         self.slots = pad_sequence(list(numbers.split([len(t.aspects) for t in targets])), True, -1)
 
-    def most_within(self, reach_deg: float, step_deg: float) -> int:
-        """A bound on the number of one target's entries within `reach_deg` of any aspect."""
+    def most_within(self, reach_deg: float) -> int:
+        """A bound on the number of one target's entries within `reach_deg` of any azimuth."""
         if self.aspects[:, 0].isnan().any():
             return self.slots.shape[1]
-        rings = max(len((t.aspects[:, 1] / (2 * step_deg)).round().nan_to_num().unique()) for t in self.targets())
-        around = 2 * reach_deg / step_deg + 6  # the frames at a sweep's end crowd together
-        return min(self.slots.shape[1], rings * math.ceil(around))
+        most = 1
+        for target in self.targets():
+            azimuths = target.aspects[:, 0].sort().values
+            ends = torch.searchsorted(torch.cat([azimuths, azimuths + 360]), azimuths + 2 * reach_deg + 0.01)
+            most = max(most, int((ends - torch.arange(len(ends), device=ends.device)).max()))
+        return min(most, self.slots.shape[1])
 
-    def separation(self, aspects: Tensor, slots: Tensor, reach_deg: float) -> Tensor:
+    def nearest_elevations(self, elevation_deg: Tensor) -> Tensor:
+        """The elevation (batch,) of the entry that is nearest to each of `elevation_deg` (batch,)."""
+        own = self.aspects[:, 1]
+        return own[(own - elevation_deg[:, None].to(own)).abs().nan_to_num(torch.inf).argmin(1)]
+
+    def separation(self, aspects: Tensor, slots: Tensor, reach_deg: float, furthest_deg: float = 0.0) -> Tensor:
         """Degrees (batch, targets, entries) from `aspects` (batch, 2) to `slots`; infinite beyond reach.
 
-        An angle that either side doesn't know is no obstacle.
+        An angle that either side doesn't know is no obstacle. A target with no elevation in reach offers its nearest
+        ones, up to `furthest_deg` away.
         """
         gaps = wrap_deg(self.aspects[slots] - aspects[:, None, None].to(self.aspects)).abs().nan_to_num(0)
-        return gaps.norm(dim=-1).masked_fill((gaps.amax(-1) > reach_deg) | (slots < 0), torch.inf)
+        raised = gaps[..., 1].masked_fill((gaps[..., 0] > reach_deg) | (slots < 0), torch.inf)
+        nearest = raised.amin(-1, keepdim=True)
+        limit = torch.where(nearest > reach_deg, (nearest + reach_deg / 2).clamp_max(furthest_deg), reach_deg)
+        return gaps.norm(dim=-1).masked_fill(raised > limit, torch.inf)

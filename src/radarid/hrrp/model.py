@@ -2,27 +2,27 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import groupby
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from radarid.backend.chunks import is_traced, map_chunks
-from radarid.backend.projections import working_values
 from radarid.backend.tensors import TensorLike, as_float, full_precision
-from radarid.decision.labels import Decided
 from radarid.decision.options import DecisionOptions
 from radarid.decision.recogniser import Recogniser, Segments
-from radarid.errors import InputError
+from radarid.errors import InputError, error_context
 from radarid.hrrp import search, subspace
 from radarid.hrrp.geometry import frame_aspects
 from radarid.hrrp.library import Entries, Library, decompose_target, overlapping_frames
 from radarid.hrrp.matcher import ENERGY, margin
-from radarid.hrrp.profiles import align, unit_energy
-from radarid.hrrp.search import SearchConstants
+from radarid.hrrp.matches import KNOWN, NO_SIGNAL, NOT_COVERED, UNLIKE, Matches
+from radarid.hrrp.profiles import align, roughness, unit_energy
+from radarid.hrrp.reliability import Reliability, cost_ratio
+from radarid.hrrp.search import Found, SearchConstants, Signature
 from radarid.hrrp.trajectory import Profiles, RangeGrid, stacked
 from radarid.ranges import between, check_ranges, one_of
 
@@ -30,7 +30,8 @@ FRAME_DEG = 2.5  # the paper's
 FRAMES_PER_BATCH = 256
 PROBES = 200  # library frames that set the limit for unknown
 SLACK = 1.2
-KNOWN, NO_SIGNAL, NOT_COVERED, UNLIKE = range(4)
+CUT_SHARES = (0.0, -0.12, -0.06, 0.06, 0.12)  # of the window. A target and its shadow are seldom in its very middle
+NOT_CALIBRATED = "decision.miss_rate needs held-out frames, which this model lacks. Fit anew with experiment=hrrp"
 
 
 @dataclass
@@ -45,29 +46,6 @@ class Matching:
     def __post_init__(self) -> None:
         check_ranges(self, "match.", method=one_of(["search", "paper"]), metric=one_of(subspace.METRICS))
         check_ranges(self, "match.", energy=ENERGY, search_deg=between(0, 360))
-
-
-class _MatchTensors(NamedTuple):
-    costs: Tensor  # (..., classes), in radians
-    margins: Tensor  # (...,): from the lowest cost to the next
-    labels: Tensor  # (...,): an index into the classes, or −1 for unknown
-    reasons: Tensor  # (...,): KNOWN, NO_SIGNAL, NOT_COVERED or UNLIKE
-
-
-class Matches(_MatchTensors, Decided):
-    """The costs, margins, labels and reasons of some frames. A cost is infinite where a target lacks the aspect.
-
-    The attribute `names` gives each label's class name.
-    """
-
-    @property
-    def scores(self) -> Tensor:
-        return -self.costs.log()
-
-    @property
-    def likelihoods(self) -> Tensor:
-        """The best cost over each target's own, so that frames at aspects that it lacks neither help nor hurt it."""
-        return (self.costs.amin(-1, keepdim=True) / self.costs).masked_fill(self.costs.isinf(), math.nan)
 
 
 class ProfileModel(Recogniser[Profiles]):
@@ -90,6 +68,7 @@ class ProfileModel(Recogniser[Profiles]):
         width_deg: float | None = None,
         step_deg: float | None = None,
         constants: SearchConstants | None = None,
+        own_roughness: float = 0.0,
     ) -> None:
         super().__init__(classes)
         self.grid = grid
@@ -102,13 +81,19 @@ class ProfileModel(Recogniser[Profiles]):
         self.step_deg = step_deg or frame_deg / (2 if self.searches else 5)
         self.constants = constants or SearchConstants()
         self.reach_deg = max(matching.search_deg + self.step_deg / 2, frame_deg / 2)
+        self.own_roughness = own_roughness  # of the library's profiles
+        self.exponent = self.constants.simulated_exponent if simulated else self.constants.measured_exponent
         self.library = Library()
+        self.reliability = Reliability()
+        self.miss_rate: float | None = None
+        self.takes_rows = False  # whether the library has no aspects, so that each profile is a frame
         self.most_nearby = 0
         self.register_load_state_dict_post_hook(ProfileModel._count_nearby)
 
     def _count_nearby(self, *_: object) -> None:
         if self.library.slots.numel():
-            self.most_nearby = self.library.most_within(self.reach_deg, self.step_deg)
+            self.most_nearby = self.library.most_within(self.reach_deg)
+            self.takes_rows = bool(self.library.aspects[:, 0].isnan().all())
 
     def settings(self) -> dict[str, Any]:
         return {
@@ -120,6 +105,7 @@ class ProfileModel(Recogniser[Profiles]):
             "width_deg": self.width_deg,
             "step_deg": self.step_deg,
             "constants": asdict(self.constants),
+            "own_roughness": self.own_roughness,
         }
 
     @classmethod
@@ -133,25 +119,62 @@ class ProfileModel(Recogniser[Profiles]):
             settings["width_deg"],
             settings["step_deg"],
             SearchConstants(**settings["constants"]),
+            settings["own_roughness"],
         )
 
     def operate(self, options: DecisionOptions) -> Self:
         super().operate(options)
         self.threshold = options.max_cost or self.threshold
+        if options.miss_rate and not self.reliability.is_fitted:
+            raise InputError(NOT_CALIBRATED)
+        self.miss_rate = options.miss_rate or self.miss_rate
         return self
+
+    def get_extra_state(self) -> Tensor:
+        state = super().get_extra_state()
+        return torch.cat([state, state.new_tensor([self.miss_rate or 0])])
+
+    def set_extra_state(self, state: Tensor) -> None:
+        super().set_extra_state(state[:-1])
+        self.miss_rate = float(state[-1]) or None
 
     def check_aspects(self, track: Profiles) -> None:
         """Refuse a `track` that lacks the angles which this model needs."""
         if not track.has_azimuth and not self.searches:
             raise InputError(f"{track.source}: has no azimuth_deg, which the paper's method needs")
 
+    def _placed(self, profiles: Tensor, range_step_m: float | None, *angles: Tensor) -> tuple[Tensor, Tensor]:
+        """Frames on this model's grid, and the bins by which each was moved. The paper's are registered already.
+
+        A wider window is cut in a few places around the target, and then where the best of their matches has it.
+        """
+        if not self.searches or profiles.ndim < 2 or self.grid.span(profiles.shape[-1], range_step_m) <= self.bins:
+            return self.grid.resampled(profiles, range_step_m), profiles.new_zeros(profiles.shape[:-2])
+        tries = [round(share * self.bins) for share in CUT_SHARES]
+        cuts, moves = map(
+            torch.stack, zip(*(self.grid.around_target(profiles, range_step_m, at) for at in tries), strict=True)
+        )
+        matches = self.decide(cuts, *angles)
+        best = matches.costs.amin(-1).nan_to_num(math.inf).argmin(0, keepdim=True).to(profiles.device)
+        further = (moves + matches.shifts.nan_to_num().to(moves)).gather(0, best)[0] - moves[0]
+        return self.grid.around_target(profiles, range_step_m, further.round().long())
+
+    def _placed_frames(self, track: Profiles) -> Iterator[tuple[Profiles, Tensor]]:
+        self.check_aspects(track)
+        for frame in track.frames(self.frame_deg):
+            with error_context(track.source):
+                profiles, moved = self._placed(frame.profiles, frame.range_step_m, *frame.tensors[1:])
+            yield replace(frame, profiles=profiles, range_step_m=self.range_step_m), moved
+
     def frames(self, track: Profiles) -> list[Profiles]:
         """The frames of `track`, on this model's range grid."""
-        self.check_aspects(track)
-        return track.on_grid(self.grid).frames(self.frame_deg)
+        return [frame for frame, _ in self._placed_frames(track)]
 
     def segments(self, track: Profiles) -> Iterator[Segments]:
-        return (stacked(list(same)) for _, same in groupby(self.frames(track), lambda frame: len(frame.profiles)))
+        coarseness = track.range_step_m / self.range_step_m if track.range_step_m and self.range_step_m else 1.0
+        for _, same in groupby(self._placed_frames(track), lambda pair: len(pair[0].profiles)):
+            frames, moved = zip(*same, strict=True)
+            yield *stacked(frames), torch.full((len(frames),), coarseness), torch.stack(moved)
 
     def segments_per_batch(self) -> int:
         return FRAMES_PER_BATCH
@@ -163,12 +186,12 @@ class ProfileModel(Recogniser[Profiles]):
         return f"frame {segment}"
 
     def on_grid(self, profiles: TensorLike, range_step_m: float | None = None) -> Tensor:
-        """`profiles` (..., any bins) as magnitudes on this model's range grid."""
+        """`profiles` (..., any bins) as magnitudes on this model's range grid, around the target if wider."""
         profiles = as_float(profiles, self.device)
-        return self.grid.resampled(profiles.abs() if profiles.is_complex() else profiles, range_step_m)
+        return self._placed(profiles.abs() if profiles.is_complex() else profiles, range_step_m)[0]
 
-    def _signature(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        return search.signature(frames, self.simulated, self.constants)
+    def _search_bases(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        return search.library_vectors(frames, self.exponent, self.constants)
 
     def _published_bases(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """The paper aligns what was measured, and leaves simulated profiles where they are."""
@@ -179,7 +202,7 @@ class ProfileModel(Recogniser[Profiles]):
         """One target's entries, from `profiles` (count, bins) at aspects (count,)."""
         elevation_deg = torch.full_like(azimuth_deg, math.nan) if elevation_deg is None else elevation_deg
         frames = list(overlapping_frames(azimuth_deg, elevation_deg, self.width_deg, self.step_deg))
-        decompose = self._signature if self.searches else self._published_bases
+        decompose = self._search_bases if self.searches else self._published_bases
         return decompose_target(self.on_grid(profiles).float(), azimuth_deg, elevation_deg, frames, decompose)
 
     @torch.no_grad()
@@ -205,8 +228,9 @@ class ProfileModel(Recogniser[Profiles]):
         owners = (library.slots >= 0).nonzero()[probes, 0]
 
         def costs(rows: Tensor) -> Tensor:
-            frames = (library.values[rows], library.vectors[rows], library.aspects[rows])
-            return self._searched(*frames, self.most_nearby).sum(-1)
+            rank = self.constants.rank
+            own = Signature(library.values[rows, :rank], unit_energy(library.vectors[rows, :rank]), 0 * rows)
+            return self._searched(own, library.aspects[rows], self.most_nearby).terms.sum(-1)
 
         wrong = map_chunks(costs, probes, rows=8).scatter(1, owners[:, None], math.inf)
         wrong = wrong if self.simulated else wrong.amin(1)
@@ -215,22 +239,37 @@ class ProfileModel(Recogniser[Profiles]):
         typical = float(wrong[wrong.isfinite()].median())
         return (typical + math.pi / 2) / 2 if self.simulated else SLACK * typical
 
-    def _searched(self, shares: Tensor, rows: Tensor, aspects: Tensor, nearby: int) -> Tensor:
-        library, parts = self.library, []
-        shortlist = self.constants.shortlist
-        per_target = self.bins * (nearby + shortlist * self.constants.rank) * (1 if is_traced() else len(rows))
-        for slots in library.slots.split(max(1, working_values(rows.device) // per_target)):
-            gaps, places = library.separation(aspects, slots, self.reach_deg).topk(nearby, largest=False)
-            entries = slots.expand(places.shape[0], -1, -1).gather(-1, places)
-            heights, lags = search.register(rows[:, 0].detach(), library.vectors[:, 0][entries].to(rows))
-            heights, places = heights.masked_fill(gaps.isinf(), -math.inf).topk(min(shortlist, nearby))
-            candidates = library.vectors[entries.gather(-1, places)].to(rows)
-            terms = search.cost_terms(shares, rows, candidates, lags.gather(-1, places))
-            terms = terms.masked_fill(heights.isinf().unsqueeze(-1), math.inf)
-            parts.append(subspace.cheapest(terms))
-        return torch.cat(parts, 1)
+    def _searched(self, own: Signature, aspects: Tensor, nearby: int) -> Found:
+        library, constants = self.library, self.constants
+        gaps = library.separation(aspects, library.slots, self.reach_deg, constants.furthest_elevation_deg)
+        return search.best_matches(library, own, gaps, nearby, constants)
 
-    def _as_published(self, frames: Tensor, aspects: Tensor) -> Tensor:
+    def _widened(self, found: Found, own: Signature, aspects: Tensor) -> Found:
+        """`found`, but from any azimuth where the stated one fits badly, and another far better."""
+        costs = found.terms.detach().sum(-1)
+        best, leads = costs.amin(-1), cost_ratio(costs, self.constants.rivals) < self.constants.wider_lead
+        is_poor = best.isfinite() & (~leads | (best > (self.threshold or math.inf)))
+        rows = slice(None) if is_traced() else is_poor.nonzero()[:, 0]
+        if not is_traced() and not is_poor.any():
+            return found
+        anywhere = torch.stack([aspects[rows, 0] * math.nan, aspects[rows, 1]], 1)
+        wide = self._searched(own.at(rows), anywhere, self.library.slots.shape[1])
+        is_better = wide.terms.sum(-1).amin(-1) < self.constants.wider_lead * best[rows]
+        is_taken, parts = is_better & is_poor[rows], [part.clone() for part in found]
+        for part, other in zip(parts, wide, strict=True):
+            part[rows] = torch.where(is_taken.view(-1, *[1] * (other.ndim - 1)), other, part[rows].clone())
+        return Found(*parts)
+
+    def _search(self, frames: Tensor, aspects: Tensor, noise: Tensor, blurs: Tensor | None, blind: bool) -> Found:
+        constants = self.constants
+        if constants.furthest_elevation_deg:
+            frames = search.as_seen_from(frames, aspects[:, 1], self.library.nearest_elevations(aspects[:, 1]))
+        is_noisy = noise > self.own_roughness + constants.noisy_roughness
+        own = search.signature(frames, noise, is_noisy, self.exponent, constants)._replace(blurs=blurs)
+        found = self._searched(own, aspects, self.library.slots.shape[1] if blind else self.most_nearby)
+        return self._widened(found, own, aspects) if constants.wider_lead and not self.takes_rows else found
+
+    def _as_published(self, frames: Tensor, aspects: Tensor) -> Found:
         library, frames = self.library, align(unit_energy(frames))
         gaps, places = library.separation(aspects, library.slots, self.reach_deg).min(-1)
         entries = library.slots.expand(places.shape[0], -1, -1).gather(-1, places.unsqueeze(-1))[..., 0]
@@ -240,16 +279,26 @@ class ProfileModel(Recogniser[Profiles]):
         cosines = library.vectors[:, :rank][entries].to(frames) @ signal.mT.unsqueeze(1)
         angles = subspace.angles(cosines.square().sum(-1))
         terms = subspace.METRICS[self.matching.metric](angles, weights[..., :rank] * kept[:, None, :rank])
-        return pad(terms, (0, weights.shape[-1] - rank)).masked_fill(gaps.isinf().unsqueeze(-1), math.inf)
+        terms = pad(terms, (0, weights.shape[-1] - rank)).masked_fill(gaps.isinf().unsqueeze(-1), math.inf)
+        return Found(terms, entries, torch.zeros_like(terms[..., 0]))
 
-    def curves(
-        self, profiles: TensorLike, azimuth_deg: TensorLike | None = None, elevation_deg: TensorLike | None = None
-    ) -> Tensor:
-        """Cumulative costs (..., classes, rank). They are NaN for a frame that is blank or not finite."""
+    def match(
+        self,
+        profiles: TensorLike,
+        azimuth_deg: TensorLike | None = None,
+        elevation_deg: TensorLike | None = None,
+        coarseness: Tensor | None = None,
+    ) -> tuple[Found, Tensor]:
+        """Each target's best match to frames, and their roughness (...,). The terms are NaN for a frame with no signal.
+
+        `coarseness` (...,) is each frame's own range step over the library's, before it was resampled.
+        """
         self.library.require(self.library.vectors)
         profiles = as_float(profiles, self.device)
         if profiles.ndim < 2 or not profiles.shape[-2]:
             raise InputError(f"expected frames (..., profiles, {self.bins}); got {tuple(profiles.shape)}")
+        if not (is_traced() or profiles.is_complex()) and profiles.is_cpu and (profiles < 0).float().mean() > 0.6:
+            raise InputError("the profiles are mostly negative. A model takes amplitudes, and not decibels")
         frames = self.on_grid(profiles).reshape(-1, profiles.shape[-2], self.bins)
         angles = [self._per_profile(angle, profiles).to(frames) for angle in (azimuth_deg, elevation_deg)]
         aspects = frame_aspects(frames, *angles).detach()
@@ -257,19 +306,30 @@ class ProfileModel(Recogniser[Profiles]):
         if blind and not self.searches:
             raise InputError("the paper's method needs azimuth_deg. Fit with experiment=hrrp to match without")
 
-        def terms(frames: Tensor, aspects: Tensor) -> Tensor:
+        coarseness = frames.new_ones(frames.shape[0]) if coarseness is None else coarseness.to(frames).flatten()
+        blurs = self.constants.blur * (coarseness.square() - 1).clamp_min(0).sqrt()
+        is_coarse = not is_traced() and bool(blurs.any())
+
+        def matched(frames: Tensor, aspects: Tensor, blurs: Tensor) -> tuple[Tensor, ...]:
             valid = frames.sum((1, 2)).isfinite() & (frames.amax(2) > frames.amin(2)).any(1)
             frames = frames.masked_fill(~valid[:, None, None], 0)
+            noise = roughness(frames)
             if self.searches:
-                nearby = self.library.slots.shape[1] if blind else self.most_nearby
-                found = self._searched(*self._signature(frames), aspects, nearby)
+                terms, *rest = self._search(frames, aspects, noise, blurs if is_coarse else None, blind)
             else:
-                found = self._as_published(frames, aspects)
-            return found.cumsum(-1).masked_fill(~valid[:, None, None], math.nan)
+                terms, *rest = self._as_published(frames, aspects)
+            return terms.masked_fill(~valid[:, None, None], math.nan), *rest, noise
 
         with full_precision(frames):
-            found = map_chunks(terms, frames, aspects, rows=8)
-        return found.reshape(*profiles.shape[:-2], *found.shape[1:])
+            parts = map_chunks(matched, frames, aspects, blurs, rows=8)
+        *found, noise = (part.reshape((*profiles.shape[:-2], *part.shape[1:])) for part in parts)
+        return Found(*found), noise
+
+    def curves(
+        self, profiles: TensorLike, azimuth_deg: TensorLike | None = None, elevation_deg: TensorLike | None = None
+    ) -> Tensor:
+        """Cumulative costs (..., classes, rank). They are NaN for a frame that is blank or not finite."""
+        return self.match(profiles, azimuth_deg, elevation_deg)[0].terms.cumsum(-1)
 
     @staticmethod
     def _per_profile(angle_deg: TensorLike | None, profiles: Tensor) -> Tensor:
@@ -287,19 +347,42 @@ class ProfileModel(Recogniser[Profiles]):
     ) -> Tensor:
         return -self.curves(profiles, azimuth_deg, elevation_deg)[..., -1].log()
 
+    def _is_unlike(self, costs: Tensor, noise: Tensor) -> Tensor:
+        """Whether (...,) a frame's best cost is high, and too near to those of its rivals."""
+        ratio = cost_ratio(costs, self.constants.rivals)
+        if self.miss_rate:
+            return ratio > self.reliability.ratio_limits(noise, self.miss_rate)
+        # A simulated library shows nothing of how measurements will differ from it.
+        is_measured = self.reliability.is_fitted and not self.simulated
+        limit = self.reliability.ratio_limits(noise, None) if is_measured else self.constants.clear_lead
+        return (costs.amin(-1) > (self.threshold or math.inf)) & ~(ratio < limit)
+
     @torch.no_grad()
     def decide(
-        self, profiles: TensorLike, azimuth_deg: TensorLike | None = None, elevation_deg: TensorLike | None = None
+        self,
+        profiles: TensorLike,
+        azimuth_deg: TensorLike | None = None,
+        elevation_deg: TensorLike | None = None,
+        coarseness: Tensor | None = None,
+        moved: Tensor | float = 0.0,
     ) -> Matches:
-        """Costs, labels and the reasons for unknown."""
-        costs = self.curves(profiles, azimuth_deg, elevation_deg)[..., -1]
-        (best, labels), lead = costs.min(-1), margin(costs)
-        reasons = torch.zeros_like(labels)
-        if self.rejects_unknown and self.threshold is not None:
-            leads_clearly = lead.isfinite() & (best < self.constants.clear_lead * (best + lead))
-            reasons = reasons.masked_fill((best > self.threshold) & ~leads_clearly, UNLIKE)
+        """Costs, labels, the reasons for unknown, probabilities, and where the best match lies.
+
+        `coarseness` is as for `match`. `moved` (...,) is how many bins beyond its window's middle each frame was cut.
+        """
+        found, noise = self.match(profiles, azimuth_deg, elevation_deg, coarseness)
+        costs = found.terms.sum(-1)
+        best, labels = costs.min(-1)
+        reasons = torch.full_like(labels, KNOWN)
+        if self.rejects_unknown:
+            reasons = reasons.masked_fill(self._is_unlike(costs, noise), UNLIKE)
         reasons = reasons.masked_fill(best.isinf(), NOT_COVERED).masked_fill(best.isnan(), NO_SIGNAL)
-        return Matches(costs, lead, labels.masked_fill(reasons != KNOWN, -1), reasons).among(self.classes)
+        probabilities = self.reliability.probabilities(costs, noise) if self.reliability.is_fitted else costs * math.nan
+        entries, shifts = (part.gather(-1, labels.unsqueeze(-1))[..., 0] for part in found[1:])
+        aspects = self.library.aspects[entries].masked_fill(~best.isfinite().unsqueeze(-1), math.nan)
+        shifts = (shifts + moved).masked_fill(~best.isfinite(), math.nan)
+        labels = labels.masked_fill(reasons != KNOWN, -1)
+        return Matches.of([costs, margin(costs), labels, reasons, probabilities, aspects, shifts], self.classes)
 
     def extra_repr(self) -> str:
         return f"{self.classes}, {self.bins} bins, frames of {self.frame_deg:g}°, {self.matching}"

@@ -122,11 +122,44 @@ def align(frames: TensorLike, passes: int = 3) -> Tensor:
     return torch.fft.irfft(delay(spectra, lags, size), size)
 
 
+def roughness(frames: Tensor) -> Tensor:
+    """A measure (batch,) of the noise in `frames` (batch, profiles, bins): about 0.4 of its share of the power.
+
+    It is the median squared step from bin to bin, so a target and smooth clutter hardly count. Nor do rows of zeros.
+    """
+    with torch.no_grad():
+        steps = unit_energy(frames).diff().square().sort().values * frames.shape[-1]
+        return steps[..., steps.shape[-1] // 2].sum(-1) / (frames != 0).any(-1).sum(-1).clamp_min(1)
+
+
+def stretched(frames: Tensor, factors: Tensor) -> Tensor:
+    """`frames` (batch, profiles, bins) made longer by `factors` (batch,), about the middle of their strong echoes."""
+    bins = frames.shape[-1]
+    places, weights = torch.arange(bins).to(frames), unit_energy(frames.detach()).square().sum(1).square()
+    middle = (weights @ places / weights.sum(1).clamp_min(1e-30)).round().unsqueeze(1)
+    sources = (middle + (places - middle) / factors.unsqueeze(1)).unsqueeze(1).expand_as(frames)
+    below = sources.floor()
+    low, high = (frames.gather(-1, (below.long() + step) % bins) for step in (0, 1))
+    return torch.lerp(low, high, sources - below)
+
+
+def target_window(frames: Tensor, bins: int) -> Tensor:
+    """The start (...,) of the window of that many `bins` that best holds the target of `frames` (..., profiles, N).
+
+    A level weight keeps whatever is over an empty surround, and a peaked one puts the target in the middle.
+    """
+    level = unit_energy(frames.detach()).square().sum(-2).sqrt()
+    weights = 1 + torch.hann_window(bins, False).to(level)
+    return (level.unfold(-1, bins, 1) @ weights).argmax(-1)
+
+
 def resample(profiles: Tensor, step_m: float, new_step_m: float, new_bins: int) -> Tensor:
     """Magnitude `profiles` (..., bins) on another range grid with the same middle.
 
     Coarser bins take the root mean square of what falls in them. Past the ends lies the noise floor.
     """
+    if new_bins == profiles.shape[-1] and math.isclose(step_m, new_step_m, rel_tol=1e-4):
+        return profiles
     bins, ratio = profiles.shape[-1], new_step_m / step_m
     places = (torch.arange(new_bins).to(profiles) - new_bins // 2) * ratio + bins // 2
     weights = (1 - (torch.arange(bins).to(profiles).unsqueeze(1) - places).abs() / max(1, ratio)).clamp_min(0)

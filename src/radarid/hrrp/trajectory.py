@@ -1,7 +1,6 @@
 """Range profiles with their aspects, and the range grid that they lie on."""
 
 import hashlib
-import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor
 
 from radarid.errors import InputError, error_context
-from radarid.hrrp.profiles import cut_frames, resample
+from radarid.hrrp.profiles import cut_frames, resample, target_window
 from radarid.signal.tracks import Track
 
 FRAME_PROFILES = 256
@@ -25,16 +24,34 @@ class RangeGrid:
     range_step_m: float | None
 
     def resampled(self, profiles: Tensor, range_step_m: float | None) -> Tensor:
-        """Magnitude `profiles` (..., any bins), whose own step is `range_step_m`, on this grid."""
-        bins, own_m = profiles.shape[-1], self.range_step_m
-        if range_step_m and own_m and (bins != self.bins or not math.isclose(range_step_m, own_m, rel_tol=1e-4)):
-            return resample(profiles, range_step_m, own_m, self.bins)
+        """Magnitude `profiles` (..., any bins), whose own step is `range_step_m`, on this grid with the same middle."""
+        bins = profiles.shape[-1]
+        if range_step_m and self.range_step_m:
+            return resample(profiles, range_step_m, self.range_step_m, self.bins)
         if bins != self.bins:
             raise InputError(
                 f"has {bins} range bins where the library has {self.bins}. "
                 "To resample, both need a range_step_m. Profiles are rows, and range bins are columns"
             )
         return profiles
+
+    def span(self, bins: int, range_step_m: float | None) -> int:
+        """How many of this grid's bins a window of `bins` covers. Without both steps, it must be as wide as this."""
+        return round(bins * range_step_m / self.range_step_m) if range_step_m and self.range_step_m else self.bins
+
+    def around_target(
+        self, frames: Tensor, range_step_m: float | None, further: Tensor | int = 0
+    ) -> tuple[Tensor, Tensor]:
+        """The same for `frames` (..., profiles, any bins), but a wider window is cut around each frame's target.
+
+        Each cut is then moved `further` (...,) bins. Also gives how many bins (...,) it lies beyond the middle.
+        """
+        if (span := self.span(frames.shape[-1], range_step_m)) <= self.bins:
+            return self.resampled(frames, range_step_m), frames.new_zeros(frames.shape[:-2])
+        wide = replace(self, bins=span).resampled(frames, range_step_m)
+        first = (target_window(wide, self.bins) + further).clamp(0, span - self.bins)
+        kept = (first[..., None, None] + torch.arange(self.bins, device=first.device)).expand(*wide.shape[:-1], -1)
+        return wide.gather(-1, kept), (first + self.bins // 2 - span // 2).to(frames)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +96,7 @@ class Profiles(Track):
     def on_grid(self, grid: RangeGrid) -> Self:
         """The same profiles on another range `grid`."""
         with error_context(self.source):
-            profiles = grid.resampled(self.profiles, self.range_step_m)
+            profiles, _ = grid.around_target(self.profiles, self.range_step_m)
         return replace(self, profiles=profiles, range_step_m=grid.range_step_m)
 
     def frames(self, default_deg: float) -> list[Self]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, cast
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from radarid.doppler.event_rates import RateMeter
 from radarid.doppler.model import DopplerModel
 from radarid.doppler.watch import EventRule, Watch
 from radarid.hrrp.geometry import frame_aspects
-from radarid.hrrp.model import NO_SIGNAL, NOT_COVERED, UNLIKE, ProfileModel
+from radarid.hrrp.matches import NO_SIGNAL, NOT_COVERED, UNLIKE, Matches
+from radarid.hrrp.model import ProfileModel
 from radarid.inference.batches import Cut, Run, classify
 from radarid.inference.drift import DRIFT
 from radarid.inference.models import ModelT
@@ -154,8 +155,10 @@ class FrameTables(Tables[ProfileModel]):
     def __init__(self, model: ProfileModel, options: DecisionOptions, has_ranges: bool = False) -> None:
         super().__init__(model, options, has_ranges)
         leading = {"file": TEXT, "frame": COUNT, "azimuth_deg": SCORE, "label": TEXT, "margin": SCORE}
+        shares = {f"p_{name}": SHARE for name in model.classes}
+        why = dict.fromkeys(("matched_azimuth_deg", "elevation_error_deg", "shift_bins"), RANGE)
         self.formats = {
-            "frames": leading | self.score_formats | {"track_label": TEXT, "reason": TEXT},
+            "frames": leading | self.score_formats | {"track_label": TEXT, "reason": TEXT} | shares | why,
             "recordings": {"file": TEXT, "frames": COUNT, "label": TEXT, "agreement": SCORE},
         }
 
@@ -174,14 +177,18 @@ class FrameTables(Tables[ProfileModel]):
 
     def _track_rows(self, file: str, runs: Iterable[tuple[Run, Decided]]) -> Iterator[Rows]:
         evidence = MeanEvidence(self.model.verdict_bias)
-        for run, matches in runs:
+        for run, decided in runs:
+            matches = cast(Matches, decided)
             costs, margins, labels, codes = (part.numpy() for part in matches)
             one_by_one = zip(matches.likelihoods.numpy()[:, None], labels[:, None], strict=True)
             so_far = [evidence.add(*frame).verdict().label for frame in one_by_one]
             reasons = np.array(list(map(self._reason, codes.tolist(), costs)), object)
-            azimuth_deg = frame_aspects(*run.segments)[:, 0].numpy()
+            azimuth_deg, elevation_deg = frame_aspects(*run.segments[:3]).numpy().T
+            matched_deg = matches.aspects.numpy().T
+            why = matched_deg[0], elevation_deg - matched_deg[1], matches.shifts.numpy()
+            later = self.names[so_far], reasons, *matches.probabilities.numpy().T, *why
             leading = np.arange(run.size) + run.first, azimuth_deg, self.names[labels], margins
-            yield self._rows("frames", file, *leading, *matches.scores.numpy().T, self.names[so_far], reasons)
+            yield self._rows("frames", file, *leading, *matches.scores.numpy().T, *later)
         yield self._verdict_row(file, evidence.segments, evidence.verdict())
 
 

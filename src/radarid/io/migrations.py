@@ -60,6 +60,8 @@ def _doppler_from_format_1(settings: Stored, state: Stored) -> tuple[Stored, Sto
 
 def _profiles_from_format_1(settings: Stored, state: Stored) -> tuple[Stored, Stored]:
     searches = settings["matching"]["method"] == "search"
+    added = {f"reliability.{name}": torch.empty(0) for name in ("noises", "scales", "known_ratios", "stranger_ratios")}
+    added["library.handicaps"] = torch.ones(len(state["library.aspects"]))
     return settings | {
         "width_deg": settings["frame_deg"] * (1.5 if searches else 1),
         "step_deg": settings["frame_deg"] / (2 if searches else 5),
@@ -70,8 +72,17 @@ def _profiles_from_format_1(settings: Stored, state: Stored) -> tuple[Stored, St
             "simulated_exponent": -0.25,
             "shortlist": 8,
             "clear_lead": 0.9,
+            "rivals": 1,
+            "noise_shares": (0.0,),
+            "softness": (0.0,),
+            "noisy_roughness": 0.0,
+            "alignment_gain": 0.0,
+            "furthest_elevation_deg": 0.0,
+            "blur": 0.0,
+            "wider_lead": 0.0,
         },
-    }, state
+        "own_roughness": 0.0,
+    }, state | added
 
 
 def _from_format_1(stored: Stored) -> Stored:
@@ -82,8 +93,7 @@ def _from_format_1(stored: Stored) -> Stored:
     }[stored["model"]]
     settings, state = migrate(stored["settings"], stored["state"])
     threshold = math.nan if settings["threshold"] is None else settings["threshold"]
-    no_rate_of_alarms = [0] if recogniser == "doppler" else []
-    thresholds = torch.tensor([threshold, settings["rejects_unknown"], *no_rate_of_alarms], dtype=torch.float64)
+    thresholds = torch.tensor([threshold, settings["rejects_unknown"], 0], dtype=torch.float64)  # no rate is set
     return stored | {"recogniser": recogniser, "settings": settings, "state": state | {"_extra_state": thresholds}}
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from radarid.errors import InputError
 from radarid.hrrp.model import Matching, ProfileModel
+from radarid.hrrp.profiles import roughness
 from radarid.hrrp.trajectory import Profiles, RangeGrid, joined
 
 NOISELESS = 0.01  # a floor under this share of the peak marks profiles as simulated
@@ -36,7 +37,9 @@ def empty_model(tracks: Sequence[Profiles], frame_deg: float, matching: Matching
     """A model with no targets yet, for a library of `tracks`."""
     some = [track.profiles[:: 1 + len(track.profiles) // 50] for track in tracks]
     floors = torch.cat([rows.quantile(0.25, 1) / rows.amax(1) for rows in some])
-    return ProfileModel([], shared_grid(tracks), frame_deg, matching, simulated=bool(floors.nanmedian() < NOISELESS))
+    own_roughness = float(torch.cat([roughness(rows[rows.any(1), None]) for rows in some]).median())
+    simulated = bool(floors.nanmedian() < NOISELESS)
+    return ProfileModel([], shared_grid(tracks), frame_deg, matching, simulated, own_roughness=own_roughness)
 
 
 def target_batches(tracks: Sequence[Profiles], grid: RangeGrid) -> list[TargetBatch]:
@@ -52,9 +55,3 @@ def target_batches(tracks: Sequence[Profiles], grid: RangeGrid) -> list[TargetBa
             raise InputError(f"{sweep.source}: every profile is blank")
         batches.append(TargetBatch(label, *sweep.tensors))
     return batches
-
-
-def fit_in_this_process(tracks: Sequence[Profiles], frame_deg: float, matching: Matching) -> ProfileModel:
-    """A library of `tracks`, without Lightning."""
-    model = empty_model(tracks, frame_deg, matching)
-    return model.add({batch.label: model.decompose(*batch[1:]) for batch in target_batches(tracks, model.grid)})

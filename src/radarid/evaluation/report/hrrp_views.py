@@ -1,5 +1,6 @@
 """What a range-profile model looks at, and what was chosen for it."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,8 @@ from radarid.evaluation.outcome import Outcome
 from radarid.evaluation.report.sections import Picture, Table, short
 from radarid.hrrp.geometry import mean_azimuth
 from radarid.hrrp.model import ProfileModel
-from radarid.hrrp.profiles import align, unit_energy
+from radarid.hrrp.profiles import align, shifted, unit_energy
+from radarid.hrrp.search import as_seen_from, contrast
 from radarid.hrrp.trajectory import Profiles, stacked
 
 MOST_PANELS = 12
@@ -68,17 +70,57 @@ def _draw_costs(axes: Any, model: ProfileModel, frame: Profiles, truth: int) -> 
     axes.locator_params("x", integer=True)
 
 
-def cost_curves(model: ProfileModel, tracks: Sequence[Profiles], outcome: Outcome) -> Picture:
+def shown_frames(model: ProfileModel, tracks: Sequence[Profiles], outcome: Outcome) -> list[tuple[Profiles, int]]:
+    """A frame that was right, and the worst mistakes, each with its truth."""
     right = (outcome.labels == outcome.truth).nonzero()[0][:1].tolist()
     rows = [*right, *outcome.worst(2)] or [0]
+    return [(model.frames(tracks[outcome.owners[row]])[outcome.places[row]], int(outcome.truth[row])) for row in rows]
+
+
+def cost_curves(model: ProfileModel, shown: Sequence[tuple[Profiles, int]]) -> Picture:
     picture = Picture(
         "Cumulative costs",
         "The nearest targets to a frame that was right, and to the worst mistakes. The truth is the thick line.",
     )
-    with picture.drawing(len(rows), height=3.5) as panels:
-        for axes, row in zip(panels, rows, strict=True):
-            frame = model.frames(tracks[outcome.owners[row]])[outcome.places[row]]
-            _draw_costs(axes, model, frame, int(outcome.truth[row]))
+    with picture.drawing(len(shown), height=3.5) as panels:
+        for axes, (frame, truth) in zip(panels, shown, strict=True):
+            _draw_costs(axes, model, frame, truth)
+    return picture
+
+
+def _draw_match(axes: Any, model: ProfileModel, frame: Profiles) -> None:
+    """The frame's compressed mean profile over those of its best two matches, each moved onto it."""
+    found, _ = model.match(*frame.tensors)
+    profiles = frame.profiles[None]
+    if model.searches:
+        elevation_deg = frame.elevation_deg.mean()[None]
+        profiles = as_seen_from(profiles, elevation_deg, model.library.nearest_elevations(elevation_deg))
+        profiles = contrast(profiles, model.exponent, model.constants.floor)
+    own, costs = unit_energy(align(unit_energy(profiles)).mean(1))[0], found.terms.sum(-1)
+    places, name = range_axis(model.bins, model.range_step_m)
+    axes.plot(places, own, color="black", linewidth=1.8, label=f"The frame{_aspect(frame)}")
+    for label in costs.argsort()[: min(2, int(costs.isfinite().sum()))].tolist():
+        entry = found.entries[label]
+        match = shifted(model.library.vectors[entry, 0], found.shifts[label])
+        azimuth_deg = float(model.library.aspects[entry, 0])
+        where = "" if math.isnan(azimuth_deg) else f" at {azimuth_deg:.0f}°"
+        axes.plot(places, match * (match @ own).sign(), linewidth=1, label=short(model.classes[label], 16) + where)
+    axes.legend(
+        axes.lines,
+        [line.get_label() for line in axes.lines],
+        fontsize=7,
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.25),
+    )
+    axes.set(title=short(frame.source), xlabel=name, ylabel="Level, as it is matched")
+
+
+def best_matches(model: ProfileModel, frames: Sequence[Profiles]) -> Picture:
+    """Each of `frames` over its best two matches."""
+    picture = Picture("Best matches", "Frames over the library frames of the two targets that fit best, in order.")
+    with picture.drawing(len(frames), height=3.5) as panels:
+        for axes, frame in zip(panels, frames, strict=True):
+            _draw_match(axes, model, frame)
     return picture
 
 
@@ -90,6 +132,8 @@ def choices(model: ProfileModel) -> Table:
     unknown = "only at aspects that the library lacks"
     if model.rejects_unknown and model.threshold is not None:
         unknown = f"a cost over {model.threshold:.3g} rad with no clear lead"
+    if model.rejects_unknown and model.miss_rate:
+        unknown = f"as small a lead as {model.miss_rate:.1%} of held-out frames had"
     profiles = sum(model.record.summary["profiles"].values())
     rows = [
         ["Library", f"{len(model.classes)} targets, {profiles:,} profiles, {len(model.library.aspects):,} frames"],
