@@ -20,7 +20,7 @@ SNRS_DB = (None, 15.0, 10.0, 5.0, 0.0)  # a frame's mean power over the noise in
 PROBES, FEWEST_PROBES, PROBE_PROFILES = 240, 20, 16
 GAIN_ERROR, GAIN_BINS = 0.25, 3  # the most spread of log amplitudes, and the bins over which that changes
 LENGTH_ERROR = 0.04
-STRANGERS_ACCEPTED, STRANGERS_UNDER_COST = 0.35, 0.02
+STRANGERS_ACCEPTED, STRANGERS_UNDER_COST = 0.2, 0.02
 SCALES = torch.logspace(-1, 2, 61)
 
 
