@@ -33,6 +33,26 @@ def towards_radar(azimuth_deg: Tensor, elevation_deg: Tensor) -> Tensor:
     return torch.stack([elevation.cos() * azimuth.cos(), elevation.cos() * azimuth.sin(), elevation.sin()], -1)
 
 
+def aspect_angles(
+    position_m: Tensor, heading_deg: Tensor, pitch_deg: Tensor, roll_deg: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The radar's azimuth and elevation (...,) from a target at `position_m` (..., 3) east, north and up of it.
+
+    Heading is clockwise from north. Pitch is positive with the nose up, and roll with the right wing down.
+    """
+    east, north, up = (-position_m).unbind(-1)
+    ahead, left = _turned(east, north, 90 - heading_deg)
+    ahead, up = _turned(ahead, up, pitch_deg)
+    left, up = _turned(left, up, roll_deg)
+    return torch.atan2(left, ahead).rad2deg() % 360, torch.atan2(up, torch.hypot(ahead, left)).rad2deg()
+
+
+def _turned(x: Tensor, y: Tensor, angle_deg: Tensor) -> tuple[Tensor, Tensor]:
+    """A point's coordinates once the axes have turned by `angle_deg`, from x towards y."""
+    cos, sin = angle_deg.deg2rad().cos(), angle_deg.deg2rad().sin()
+    return x * cos + y * sin, y * cos - x * sin
+
+
 def across(direction: Tensor) -> tuple[Tensor, Tensor]:
     """The horizontal and vertical unit vectors (3,) at right angles to `direction` (3,)."""
     azimuth = torch.atan2(direction[1], direction[0])
