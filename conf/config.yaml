@@ -17,14 +17,14 @@ device: null              # for predict, evaluate and simulate; the GPU if there
 batch_size: null          # clips or frames at a time
 
 data:
-  path: null              # class folders, a manifest, annotated SigMF, or meshes. Simulated data if unset
+  path: null              # class folders, a manifest, annotated SigMF, a file of labelled profiles, or meshes. Simulated data if unset
   test_path: null         # the same. Whole recordings are held out if unset
   background: null        # Doppler: a file or folder of the site with no target in it
   positive: null          # the class to detect: drone or UAV if there is one, else the last by name
   clip_ms: null           # 50 by default; longer if that holds under 16 samples, and shorter if a lone frame is
   max_hz: null            # the highest Doppler to keep; by default the band that all files share, or a clearly better part of it
   frame_deg: null         # the widest aspect span of a frame: 2.5, or the checkpoint's
-  frame_profiles: 256     # longer frames, and trajectories with no aspects, are cut to this many
+  frame_profiles: null    # the most profiles in a frame: 256, or 1 for labelled rows with no aspects
   sample_rate: null       # in Hz, of files that don't state one. For pulses, their repetition frequency
   variable: null          # which array or column holds the signal: NAME or [I,Q]
   channel: null           # which channel, counted from 0: 1, or [2,3] for I and Q
@@ -46,6 +46,7 @@ data:
     config: null          # the .cfg file of a TI mmWave radar, for its captures by a DCA1000
     lanes: null           # 2 or 4, of such a capture; by default from the .cfg's platform, or the samples
   polarisation: null      # which field of a solver's file: HH, VV, theta, phi, or a column's name
+  scale: null             # what real profiles hold: amplitude (the default), power or db
   range_step_m: null      # of profiles or pulses that don't state one
   velocity_mps: null      # away from the radar, to compensate in stepped-frequency samples
   pulse_interval_s: null  # the time between those steps

@@ -20,6 +20,8 @@ from radarid.doppler.event_rates import RateMeter
 from radarid.doppler.watch import EventRule
 from radarid.errors import InputError
 from radarid.inference.watching import watch_over
+from radarid.io.profiles import magnitudes_of
+from radarid.io.scales import check_scale_agrees
 from radarid.sources.arrays import Arrays
 from radarid.sources.recordings import RecordingReader
 
@@ -159,6 +161,7 @@ class ProfileClassifier(_Classifier):
         search_deg: The largest error in an aspect.
         metric: For the paper's method, "f1" or "f2".
         energy: For the paper's method, its threshold η.
+        scale: What real values of X are: "amplitude", which is the default, "power" or "db".
     """
 
     experiment: str = "hrrp"
@@ -166,6 +169,7 @@ class ProfileClassifier(_Classifier):
     search_deg: float = 5.0
     metric: str = "f2"
     energy: float = 0.85
+    scale: str | None = None
 
     def _profiles(self, X: Any, reset: bool) -> np.ndarray:
         """Frames may hold any number of profiles, so the features that scikit-learn counts are the range bins."""
@@ -184,6 +188,9 @@ class ProfileClassifier(_Classifier):
     def _scores(self, X: Any, azimuth_deg: Any, elevation_deg: Any) -> np.ndarray:
         check_is_fitted(self)
         rows = self._profiles(X, reset=False)
+        if scale := self.model_.record.reading.get("scale"):
+            check_scale_agrees(scale, "amplitude" if np.iscomplexobj(rows) else None)
+            rows = magnitudes_of(rows.reshape(-1, rows.shape[-1]), scale).numpy().reshape(rows.shape)
         if not np.isfinite(rows).all():
             raise InputError("X has NaN or infinite values")
         frames = rows.reshape(len(rows), -1, rows.shape[-1])

@@ -9,7 +9,7 @@ OWN_KEYS = {  # that only this recogniser reads
     "doppler": "model fit export decision.event_s decision.false_alarms_per_hour data.background data.clip_ms "
     "data.max_hz data.sample_rate data.channel data.swap_iq data.dtype data.raw_channels data.pulses",
     "hrrp": "match radar sweep mesh flights data.frame_deg data.frame_profiles data.polarisation "
-    "data.velocity_mps data.pulse_interval_s",
+    "data.scale data.velocity_mps data.pulse_interval_s",
 }
 # These change no score and no label, and scripts pass them to every command. Unused, they get only a warning.
 HARMLESS = "out input output device batch_size trainer logger callbacks data.path data.test_path fit.statistics_mb "

@@ -10,7 +10,6 @@ from radarid.hrrp.model import Matching
 from radarid.hrrp.profiles import Radar
 from radarid.hrrp.simulation.flights import Flights
 from radarid.hrrp.simulation.sweep import Sweep
-from radarid.hrrp.trajectory import FRAME_PROFILES
 from radarid.io.checkpoint import MODELS
 from radarid.io.meshes import MeshOptions
 from radarid.io.options import ReadOptions
@@ -30,7 +29,7 @@ class DataOptions(ReadOptions):
     clip_ms: float | None = None
     max_hz: float | None = None
     frame_deg: float | None = None
-    frame_profiles: int = FRAME_PROFILES
+    frame_profiles: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -46,7 +46,7 @@ class Profiles(Track):
     elevation_deg: Tensor
     range_step_m: float | None
     frame_deg: float | None = None  # the widest span of its frames, if that is not left to the model
-    frame_profiles: int = FRAME_PROFILES  # the most in one of its frames
+    frame_profiles: int | None = None  # the most in one of its frames, likewise
 
     @property
     def has_azimuth(self) -> bool:
@@ -82,13 +82,14 @@ class Profiles(Track):
             profiles = grid.resampled(self.profiles, self.range_step_m)
         return replace(self, profiles=profiles, range_step_m=grid.range_step_m)
 
-    def frames(self, default_deg: float) -> list[Self]:
+    def frames(self, default_deg: float, default_profiles: int = FRAME_PROFILES) -> list[Self]:
         """The trajectory in frames, by aspect. Those with too many profiles are cut into equal parts."""
         spans = cut_frames(
             self.azimuth_deg.nan_to_num(), self.elevation_deg.nan_to_num(), self.frame_deg or default_deg
         )
         runs = [torch.arange(span.start, span.stop) for span in spans]
-        return [self.select(part) for run in runs for part in run.tensor_split(-(-len(run) // self.frame_profiles))]
+        most = self.frame_profiles or default_profiles
+        return [self.select(part) for run in runs for part in run.tensor_split(-(-len(run) // most))]
 
     def fingerprint(self) -> str:
         """The same for copies of these profiles, at any gain."""

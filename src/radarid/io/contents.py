@@ -13,6 +13,7 @@ from radarid.errors import InputError
 from radarid.io.axes import Axes, axes_among
 
 MAX_WHOLE_BYTES = 4 << 30  # for formats that can only be read whole
+LABEL_NAMES = ("labels", "label", "class", "targets", "target", "y")
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Contents:
     doubtful_line: int | None = None  # the first of many empty rows that were left out, and may have been samples
     axes: dict[str, Axes] = field(default_factory=dict)  # of the arrays of pulses whose axes the file names
     notes: tuple[str, ...] = ()  # what was assumed about those pulses
+    texts: dict[str, Array] = field(default_factory=dict)  # the arrays that are named as labels, as they are written
 
     def title(self, key: str) -> str:
         """The own name of the array at `key`, with its unit in brackets."""
@@ -118,9 +120,25 @@ def flattened(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
         yield from flattened(child, f"{name}.{key}" if name else str(key))
 
 
+def labels_among(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    """The text and the cell arrays that are named as labels inside nested mappings and records, under dotted names."""
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        value = {key: value[key] for key in value.dtype.names}
+    if isinstance(value, Mapping):
+        for key, child in value.items():
+            yield from labels_among(child, f"{name}.{key}" if name else str(key))
+    elif words(leaf(name)) in LABEL_NAMES:
+        if isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object):
+            cells = [np.ravel("" if cell is None else np.asarray(cell, object)) for cell in value]
+            if all(len(cell) <= 1 for cell in cells):
+                yield name, np.array([cell[0] if len(cell) else "" for cell in cells], object)
+        elif np.asarray(value).dtype.kind in "USb":
+            yield name, np.asarray(value)
+
+
 def contents_of(variables: Mapping[str, Any]) -> Contents:
     """The numbers among a workspace's `variables`, one of which may name the axes of its largest arrays."""
-    contents = Contents(dict(flattened(variables)))
+    contents = Contents(dict(flattened(variables)), texts=dict(labels_among(variables)))
     if axes := axes_among(variables):
         sizes = {key: math.prod(array.shape) for key, array in contents.arrays.items()}
         largest = max(sizes.values(), default=0)

@@ -20,6 +20,8 @@ _TIME_COLUMNS = {  # what may follow is a unit
 }
 _NOT_SECONDS = r"samples?|index|idx|frames?|pulses?|pos(ition)?"
 ROUNDING_S = 0.05
+HEAD = 50  # lines in which a header is looked for, to tell a manifest from other tables
+_SEPARATORS = ",;\t|"
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,16 @@ def _role(heading: str) -> tuple[str, float] | None:
     return None
 
 
+def _is_header(headings: list[str]) -> bool:
+    return all(any(re.fullmatch(_TEXT_COLUMNS[role], squashed(h)) for h in headings) for role in ("file", "label"))
+
+
 def _header(lines: list[str]) -> tuple[int, str, int, dict[str, Column]]:
     """The header's line number from 0, its separator, its number of cells, and the columns by their roles."""
     for number, line in enumerate(lines):
-        for separator in ",;\t|":
+        for separator in _SEPARATORS:
             headings = cells(line, separator)
-            if not all(any(re.fullmatch(_TEXT_COLUMNS[r], squashed(h)) for h in headings) for r in ("file", "label")):
+            if not _is_header(headings):
                 continue
             columns: dict[str, Column] = {}
             for place, heading in enumerate(headings):
@@ -114,6 +120,12 @@ def manifest_at(path: Path) -> Path | None:
     if len(found) > 1:
         raise InputError(f"{path}: holds both {found[0].name} and {found[1].name}. Give one of them as the path")
     return found[0] if found else None
+
+
+def has_manifest_header(path: Path) -> bool:
+    """Whether the text file at `path` starts as a manifest does, with the columns file and label."""
+    with reading(path):
+        return any(_is_header(cells(line, mark)) for line in open_lines(path, HEAD) for mark in _SEPARATORS)
 
 
 def read_manifest(path: Path) -> list[Row]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from radarid.io.axes import standard_axes
+from radarid.io.scales import SCALES
 from radarid.ranges import FINITE, HERTZ, POSITIVE, between, check_ranges, one_of
 
 
@@ -51,7 +52,10 @@ class ReadOptions:
     velocity_mps: float | None = None
     pulse_interval_s: float | None = None
     range_step_m: float | None = None
+    scale: str | None = None
 
     def __post_init__(self) -> None:
         check_ranges(self, "data.", sample_rate=HERTZ, raw_channels=between(1, 1024), range_step_m=between(1e-6, 1e6))
         check_ranges(self, "data.", velocity_mps=FINITE, pulse_interval_s=POSITIVE)
+        self.scale = self.scale and self.scale.lower()
+        check_ranges(self, "data.", scale=one_of(SCALES))

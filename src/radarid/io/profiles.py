@@ -1,6 +1,7 @@
-"""Find range profiles, and their aspects, among the arrays of a file."""
+"""Find range profiles, with their aspects and labels, among the arrays of a file."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,14 @@ from radarid.errors import InputError
 from radarid.hrrp.profiles import MAX_BINS
 from radarid.hrrp.trajectory import Profiles
 from radarid.io import sweeps
-from radarid.io.contents import Contents, whole, words
+from radarid.io.contents import Contents, leaf, whole, words
 from radarid.io.folders import is_data
 from radarid.io.formats import format_of, read_contents, reading
 from radarid.io.options import ReadOptions
-from radarid.io.units import degrees_in, find_quantity, metres_in
+from radarid.io.positions import aspects_in, position_keys
+from radarid.io.row_labels import label_keys, row_labels
+from radarid.io.scales import amplitudes, scale_in
+from radarid.io.units import check_not_radians, degrees_in, find_quantity, metres_in
 
 LEAST_BINS = 3
 _ANGLES = {"azimuth_deg": ("azimuth", "az", "angle", "aspect", "phi"), "elevation_deg": ("elevation", "el", "elev")}
@@ -27,23 +31,18 @@ _NOT_A_BIN = re.compile(  # for tables whose bins have no numbers in their names
 )
 
 
-def _are_round(values: np.ndarray) -> bool:
-    return bool(np.abs(values * 100 - np.round(values * 100)).max() < 0.01)
+@dataclass(frozen=True)
+class ProfileFile:
+    """All the profiles of a file, in its order, and what else it says of them."""
 
+    track: Profiles
+    labels: list[str]  # one for each profile, one for all, or none
+    scale: str | None  # if its names or its kind of numbers show that
+    aspects_note: str  # how they came from the target's motion, or why they didn't
 
-def check_not_radians(azimuth_deg: np.ndarray, name: str, states_unit: bool) -> None:
-    """Refuse azimuths that are likely to be in radians. They lie within 2π, and are not round numbers as they stand.
-
-    Where they are said to be degrees, it takes more: they fill that range, or are round once they are converted.
-    """
-    values = np.unique(azimuth_deg[np.isfinite(azimuth_deg)])
-    if not len(values) or np.abs(values).max() > 2 * np.pi + 1e-6 or _are_round(values):
-        return
-    if not states_unit:
-        raise InputError(f"{name} lies within 2π, so it may be in radians. Name it azimuth_deg or azimuth_rad")
-    fills_a_turn = 0.98 * 2 * np.pi < np.ptp(values) <= 2 * np.pi + 1e-6 and not _are_round(values * 8)
-    if fills_a_turn or (len(values) > 3 and _are_round(np.rad2deg(values))):
-        raise InputError(f"{name} looks like radians. Give degrees or, in a file, name it azimuth_rad")
+    @property
+    def has_row_labels(self) -> bool:
+        return len(self.labels) == len(self.track.profiles)
 
 
 def _angles(contents: Contents) -> tuple[dict[str, np.ndarray], set[str]]:
@@ -79,16 +78,25 @@ def _bin_columns(keys: list[str]) -> list[str]:
     return largest
 
 
-def _matrix(contents: Contents, options: ReadOptions, angle_keys: set[str]) -> np.ndarray:
+def find_profiles(contents: Contents) -> str | None:
+    """The key of the array that is named as profiles are, with or without a scale."""
+    names = (key for key in contents.arrays if scale_in([leaf(key)]) and words(leaf(key)).startswith("profiles_"))
+    return contents.find("profiles") or next(names, None)
+
+
+def _matrix(contents: Contents, options: ReadOptions, angle_keys: set[str]) -> tuple[np.ndarray, str | None]:
+    """The profiles as they are stored, and the scale that their names or units state."""
     name = words(str(options.variable or "profiles"))
-    if key := contents.find(name, "samples"):
-        return whole(contents.arrays[key])
+    if key := (find_profiles(contents) if name == "profiles" else contents.find(name)) or contents.find("samples"):
+        return whole(contents.arrays[key]), scale_in([contents.title(key)])
     if not contents.is_table:
         raise InputError(f"has no array named {name!r}, only {contents.listing()}. Name one with data.variable")
     if all(key.startswith("column ") for key in contents.arrays):
         raise InputError("a table of profiles needs a header, to tell azimuth_deg from the range bins")
-    keys = _bin_columns([key for key in contents.arrays if key not in angle_keys and not key.startswith("column ")])
-    return np.column_stack([whole(contents.arrays[key]) for key in keys]) if keys else np.empty((0, 0))
+    others = angle_keys | position_keys(contents) | set(label_keys(contents))
+    keys = _bin_columns([key for key in contents.arrays if key not in others and not key.startswith("column ")])
+    matrix = np.column_stack([whole(contents.arrays[key]) for key in keys]) if keys else np.empty((0, 0))
+    return matrix, scale_in(keys)
 
 
 def _per_profile(values: np.ndarray | None, name: str, is_padding: np.ndarray, bins: int) -> np.ndarray:
@@ -106,14 +114,11 @@ def _per_profile(values: np.ndarray | None, name: str, is_padding: np.ndarray, b
     return values
 
 
-def _magnitudes(matrix: np.ndarray) -> Tensor:
+def magnitudes_of(matrix: np.ndarray, scale: str | None) -> Tensor:
+    """The profiles `matrix` (profiles, bins), which are on `scale`, as a model takes them."""
     if matrix.ndim != 2 or not len(matrix) or not LEAST_BINS <= matrix.shape[1] <= MAX_BINS:
         raise InputError(f"expected profiles × range bins, with {LEAST_BINS} to {MAX_BINS} bins; got {matrix.shape}")
-    if not np.isfinite(matrix).all():
-        raise InputError(f"profile {np.isfinite(matrix).all(1).argmin()} has NaN or infinite values")
-    if not np.iscomplexobj(matrix) and np.mean(matrix < 0) > 0.6:
-        raise InputError("the profiles are mostly negative. They must be magnitudes or complex, not decibels")
-    magnitudes = np.abs(matrix.astype(np.result_type(matrix, np.float32)))
+    magnitudes = amplitudes(matrix, scale)
     if not 1e-9 < (peak := magnitudes.max() or 1.0) < 1e9:  # their squares must fit float32
         magnitudes = magnitudes / peak
     return torch.from_numpy(magnitudes.astype(np.float32, order="C"))
@@ -129,11 +134,10 @@ def _range_step_m(contents: Contents, options: ReadOptions) -> float | None:
     return step_m
 
 
-def checked_profiles(source: str, matrix: np.ndarray, angles: dict[str, np.ndarray], step_m: float | None) -> Profiles:
-    """A track of `matrix` (profiles, bins), with any of "azimuth_deg" and "elevation_deg" in `angles`."""
-    profiles = _magnitudes(matrix)
+def checked_profiles(source: str, profiles: Tensor, angles: dict[str, np.ndarray], step_m: float | None) -> Profiles:
+    """A track of magnitudes `profiles` (count, bins), with any of "azimuth_deg" and "elevation_deg" in `angles`."""
     is_padding = (profiles == 0).all(1).numpy()
-    azimuth, elevation = (_per_profile(angles.get(key), key, is_padding, matrix.shape[1]) for key in _ANGLES)
+    azimuth, elevation = (_per_profile(angles.get(key), key, is_padding, profiles.shape[1]) for key in _ANGLES)
     check_not_radians(azimuth, "azimuth_deg", states_unit=True)
     # A solver's θ may be negative, or over 180°. That is the same direction as one on the other side of the pole.
     elevation = np.where(np.abs(elevation) > 180, (elevation + 180) % 360 - 180, elevation)
@@ -143,17 +147,29 @@ def checked_profiles(source: str, matrix: np.ndarray, angles: dict[str, np.ndarr
     return Profiles(source, profiles, torch.tensor(azimuth), torch.tensor(elevation), step_m)
 
 
-def profiles_in(contents: Contents, source: str, options: ReadOptions, window: str = "hamming") -> Profiles:
-    """The profiles among `contents`. A field over frequency is tapered by `window` and transformed."""
+def profiles_in(contents: Contents, source: str, options: ReadOptions, window: str = "hamming") -> ProfileFile:
+    """The profiles among `contents`. A field over frequency is tapered by `window` and transformed.
+
+    A scale that the file shows comes before that of `options`, and a stated angle before one that is worked out.
+    """
     step_m: float | None
+    scale: str | None
     with reading(source):
         angles, angle_keys = _angles(contents)
-        if sweeps.find_frequencies(contents) and not contents.find("profiles"):
+        is_sweep = sweeps.find_frequencies(contents) and not find_profiles(contents)
+        if is_sweep:
             matrix, step_m = sweeps.sweep_profiles(contents, angles, options, window)
         else:
-            matrix = np.atleast_2d(_matrix(contents, options, angle_keys))
+            matrix, scale = _matrix(contents, options, angle_keys)
             step_m = _range_step_m(contents, options)
-        return checked_profiles(source, matrix, angles, step_m)
+        scale = "amplitude" if is_sweep or np.iscomplexobj(matrix) else scale
+        profiles = magnitudes_of(np.atleast_2d(matrix), scale or options.scale)
+        labels, note = row_labels(contents, len(profiles)), ""
+        stated = {name: values for name, values in angles.items() if not np.isnan(values).all()}
+        if "azimuth_deg" not in stated:
+            worked_out, note = aspects_in(contents, profiles.any(1).numpy(), labels)
+            stated = worked_out | stated
+        return ProfileFile(checked_profiles(source, profiles, stated, step_m), labels, scale, note)
 
 
 def write_profiles(track: Profiles, path: Path, **extras: str) -> None:
@@ -168,7 +184,7 @@ def write_profiles(track: Profiles, path: Path, **extras: str) -> None:
 def open_profiles(path: Path, options: ReadOptions | None = None, window: str = "hamming") -> Profiles:
     """The profiles in the file at `path`."""
     options = options or ReadOptions()
-    return profiles_in(read_contents(path, options), str(path), options, window)
+    return profiles_in(read_contents(path, options), str(path), options, window).track
 
 
 class ProfileFiles:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
+import numpy as np
+
 from radarid.errors import InputError
 from radarid.io.contents import Contents, leaf, words
 
@@ -52,6 +54,25 @@ def degrees_in(unit: str) -> float | None:
     if re.fullmatch(r"(in)?deg(s|rees?)?", unit):
         return 1.0
     return math.degrees(1) if re.fullmatch(r"(in)?rad(s|ians?)?", unit) else None
+
+
+def _are_round(values: np.ndarray) -> bool:
+    return bool(np.abs(values * 100 - np.round(values * 100)).max() < 0.01)
+
+
+def check_not_radians(azimuth_deg: np.ndarray, name: str, states_unit: bool, stem: str = "azimuth") -> None:
+    """Refuse azimuths that are likely to be in radians. They lie within 2π, and are not round numbers as they stand.
+
+    Where they are said to be degrees, it takes more: they fill that range, or are round once they are converted.
+    """
+    values = np.unique(azimuth_deg[np.isfinite(azimuth_deg)])
+    if not len(values) or np.abs(values).max() > 2 * np.pi + 1e-6 or _are_round(values):
+        return
+    if not states_unit:
+        raise InputError(f"{name} lies within 2π, so it may be in radians. Name it {stem}_deg or {stem}_rad")
+    fills_a_turn = 0.98 * 2 * np.pi < np.ptp(values) <= 2 * np.pi + 1e-6 and not _are_round(values * 8)
+    if fills_a_turn or (len(values) > 3 and _are_round(np.rad2deg(values))):
+        raise InputError(f"{name} looks like radians. Give degrees or, in a file, name it {stem}_rad")
 
 
 def bracketed(name: str) -> str:

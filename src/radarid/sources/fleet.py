@@ -7,6 +7,7 @@ from typing import Any
 from torch import Generator
 
 from radarid.backend.devices import chosen_device
+from radarid.config.effect import refuse_unused
 from radarid.config.schema import Config
 from radarid.errors import error_context
 from radarid.hrrp.simulation import flights
@@ -94,4 +95,8 @@ def fleet_for(source: Source | None, config: Config) -> Fleet | None:
     files = mesh_files(source) if isinstance(source, Path) else []
     if files and isinstance(source, Path):
         check_no_target_is_left_out(source, files)
-    return Fleet(files, config) if files or source is None else None
+    if not files and source is not None:
+        return None
+    if config.data.scale and config.is_given("data.scale") and not config.data.test_path:
+        refuse_unused("data.scale", "on simulated profiles")
+    return Fleet(files, config)

@@ -22,7 +22,7 @@ PathLike = str | os.PathLike[str]
 READERS: dict[str, type[Reader]] = {"doppler": RecordingReader, "hrrp": ProfileReader}
 ARRAY_KEYWORDS = {"doppler": ("groups", "sample_rate"), "hrrp": ("groups", "azimuth_deg", "elevation_deg")}
 # The layout of a radar's files carries over from fitting. Rates and steps don't: they are never guessed.
-LAYOUT_KEYS = ("variable", "channel", "swap_iq", "dtype", "raw_channels", "polarisation", "pulses")
+LAYOUT_KEYS = ("variable", "channel", "swap_iq", "dtype", "raw_channels", "polarisation", "scale", "pulses")
 OF_ONE_CAPTURE = ("config", "lanes", "frame_rate", "skip")  # keys for pulses that don't carry over either
 # Every key that says how tracks are read and cut.
 READING = [f"data.{key}" for key in (*LAYOUT_KEYS, "sample_rate", "range_step_m", "frame_deg", "frame_profiles")]
@@ -80,7 +80,7 @@ class Request:
 def _arrays(values: Any, labels: Any, keywords: dict[str, Any], config: Config) -> Arrays:
     """`values`, with the `keywords` that describe them, which are taken out."""
     for key in LAYOUT_KEYS:
-        if key in keywords and key != "pulses":
+        if key in keywords and key not in ("pulses", "scale"):
             raise InputError(f"{key} says how to read a file, but arrays are taken as they are")
     described = {name: keywords.pop(name) for name in ARRAY_KEYWORDS[config.recogniser] if name in keywords}
     return Arrays(values, labels, **described)

@@ -1,11 +1,13 @@
 """Say how a file is understood, and draw it."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from radarid.config.effect import refuse_unused
 from radarid.config.schema import Config
 from radarid.errors import InputError
 from radarid.evaluation.report.cube_views import inspect_pulses
@@ -14,14 +16,17 @@ from radarid.evaluation.report.hrrp_views import range_axis
 from radarid.evaluation.report.sections import Picture, draw_levels
 from radarid.hrrp.trajectory import Profiles
 from radarid.io import meshes, sweeps
+from radarid.io.contents import Contents
 from radarid.io.formats import read_contents, reading
-from radarid.io.profiles import profiles_in
+from radarid.io.profiles import ProfileFile, find_profiles
 from radarid.io.pulses import find_pulses, holds_pulses
 from radarid.signal.recording import Recording
 from radarid.sources.recordings import signal_in
+from radarid.sources.trajectories import ProfileReader
 
 MOST_SAMPLES = 1 << 21
 MOST_POINTS = 4000
+MOST_LABELS = 12
 Facts = dict[str, str]
 
 
@@ -81,6 +86,31 @@ def _profiles(data: Profiles, picture: Picture) -> Facts:
     } | {key: "not stated" if a.isnan().any() else f"{a.min():.4g}° to {a.max():.4g}°" for key, a in angles.items()}
 
 
+def _profile_file(file: ProfileFile, config: Config, picture: Picture) -> Facts:
+    facts = _profiles(file.track, picture) | {"Scale": file.scale or config.data.scale or "amplitude"}
+    if file.aspects_note:
+        facts["Aspects"] = file.aspects_note
+    if counts := sorted(Counter(file.labels).items()):
+        shown = [f"{label or 'none'} ({count:,})" if file.has_row_labels else label for label, count in counts]
+        facts["Labels"] = ", ".join(shown[:MOST_LABELS]) + (", …" if len(shown) > MOST_LABELS else "")
+    return facts
+
+
+def _suggests_profiles(contents: Contents, config: Config) -> bool:
+    data = config.data
+    if (
+        config.recogniser == "hrrp"
+        or data.scale
+        or find_profiles(contents)
+        or contents.find("azimuth_deg", "angle_deg")
+    ):
+        return True
+    if sweeps.find_frequencies(contents) and contents.find("field", "re", "real", "azimuth", "angle"):
+        return True
+    picks_a_signal = data.pulses.is_set or data.variable is not None or data.channel is not None
+    return not picks_a_signal and bool(contents.find("bin1", "bin_1", "bin1_db", "bin_1_db"))
+
+
 def _mesh(mesh: meshes.Mesh, picture: Picture) -> Facts:
     from matplotlib.collections import PolyCollection
 
@@ -104,9 +134,8 @@ def _arrays(config: Config, path: Path, picture: Picture) -> Facts:
             f"{path}: holds several recordings. Choose with data.variable from {', '.join(contents.members)}"
         )
     facts = {"Holds": contents.listing()}
-    swept = sweeps.find_frequencies(contents) and contents.find("field", "re", "real", "azimuth", "angle")
-    if config.recogniser == "hrrp" or swept or contents.find("profiles", "azimuth_deg", "angle_deg"):
-        return facts | _profiles(profiles_in(contents, str(path), config.data, config.radar.window), picture)
+    if _suggests_profiles(contents, config):
+        return facts | _profile_file(ProfileReader(config).profiles_in(contents, path), config, picture)
     if holds_pulses(contents, config.data):
         with reading(path):
             return facts | inspect_pulses(str(path), find_pulses(contents, config.data), picture)
@@ -122,5 +151,7 @@ def inspect_file(path: Path, config: Config) -> tuple[Facts, Picture]:
         raise InputError(f"{path}: is a folder. Inspect one file at a time")
     picture = Picture("")
     if path.suffix.lower() in meshes.SUFFIXES:
+        if config.data.scale:
+            refuse_unused("data.scale", "on a mesh")
         return _mesh(meshes.open_mesh(path, config.mesh), picture), picture
     return _arrays(config, path, picture), picture

@@ -1,4 +1,4 @@
-"""HDF5: every numeric dataset and attribute, under each name that a link gives it."""
+"""HDF5: every dataset and attribute of numbers or labels, under each name that a link gives it."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,7 +10,18 @@ import numpy as np
 
 from radarid.errors import InputError
 from radarid.io.axes import Axes, axes_among, axes_in
-from radarid.io.contents import MAX_WHOLE_BYTES, Contents, OnDisk, flattened, from_parts, has_parts, leaf
+from radarid.io.contents import (
+    LABEL_NAMES,
+    MAX_WHOLE_BYTES,
+    Contents,
+    OnDisk,
+    flattened,
+    from_parts,
+    has_parts,
+    labels_among,
+    leaf,
+    words,
+)
 from radarid.io.formats import a121
 from radarid.io.options import ReadOptions
 
@@ -65,8 +76,10 @@ def _add_dataset(contents: Contents, path: Path, name: str, dataset: h5py.Datase
     is_complex = has_parts(dataset.dtype, dataset.ndim)
     for column in [None] if is_complex else dataset.dtype.names or [None]:
         dtype = np.dtype(complex) if is_complex else dataset.dtype[column] if column else dataset.dtype
+        key = f"{name}.{column}" if column else name
+        if (h5py.check_string_dtype(dtype) or dtype.kind == "b") and words(leaf(key)) in LABEL_NAMES:
+            contents.texts[key] = OnDisk(dataset.shape, dtype, partial(_slice, path, name, column))
         if dtype.kind in "iufc":
-            key = f"{name}.{column}" if column else name
             contents.arrays[key] = OnDisk(dataset.shape, dtype, partial(_slice, path, name, column))
             if axes := _axes(dataset):
                 contents.axes[key] = axes
@@ -88,6 +101,7 @@ def read(path: Path, options: ReadOptions) -> Contents:
             if count > MAX_NODES:
                 raise InputError(f"has over {MAX_NODES:,} groups and datasets")
             attributes = dict(node.attrs)
+            contents.texts.update(labels_among(attributes, name))
             for key, value in flattened(attributes, name):
                 contents.arrays[key] = value
                 if (unit := attributes.get(f"{key.rpartition('.')[2]}_units")) is not None:

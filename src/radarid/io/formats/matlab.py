@@ -10,7 +10,7 @@ import numpy as np
 from radarid.io.contents import Contents, check_size, contents_of, from_parts
 from radarid.io.options import ReadOptions
 
-NOT_NUMBERS = (b"char", b"function_handle", b"string")
+NOT_READ = (b"function_handle", b"string")
 
 
 def _value(node: h5py.HLObject) -> Any:
@@ -19,8 +19,11 @@ def _value(node: h5py.HLObject) -> Any:
         is_sparse = "MATLAB_sparse" in node.attrs
         return {name: _value(child) for name, child in node.items() if not name.startswith("#") and not is_sparse}
     kind = node.attrs.get("MATLAB_class", b"")
-    if node.attrs.get("MATLAB_empty") or "MATLAB_object_decode" in node.attrs or np.bytes_(kind) in NOT_NUMBERS:
+    if node.attrs.get("MATLAB_empty") or "MATLAB_object_decode" in node.attrs or np.bytes_(kind) in NOT_READ:
         return None
+    if np.bytes_(kind) == b"char":
+        rows = [row.astype("<u2").tobytes().decode("utf-16-le", "replace") for row in np.atleast_2d(node[()].T)]
+        return rows[0] if len(rows) == 1 else rows
     stored = np.squeeze(np.transpose(node[()]))  # MATLAB's axes run the other way
     if stored.dtype == object:  # a cell array holds references
         return _cells(node.file, stored.tolist())

@@ -7,7 +7,17 @@ from typing import Literal
 
 import numpy as np
 
-from radarid.io.contents import Contents, OnDisk, check_size, contents_of, flattened, from_parts, has_parts
+from radarid.errors import InputError
+from radarid.io.contents import (
+    Contents,
+    OnDisk,
+    check_size,
+    contents_of,
+    flattened,
+    from_parts,
+    has_parts,
+    labels_among,
+)
 from radarid.io.options import ReadOptions
 
 SHORT = 1 << 23  # bytes
@@ -37,16 +47,27 @@ def _slice(mapped: Callable[[], np.ndarray], slices: tuple[slice, ...]) -> np.nd
     return from_parts(values) if values.dtype.names else values
 
 
+def _member(archive: np.lib.npyio.NpzFile, name: str) -> np.ndarray:
+    try:
+        return archive[name]
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        raise InputError(
+            f"can't be read: {name} holds pickled objects, which are never loaded. Save text as {name}.astype(str)"
+        ) from error
+
+
 def read(path: Path, options: ReadOptions) -> Contents:
     stored = np.load(path, mmap_mode="r" if path.stat().st_size > SHORT else None)
     if isinstance(stored, np.lib.npyio.NpzFile):
         with stored:
             assert stored.zip is not None
             check_size(sum(member.file_size for member in stored.zip.infolist()))
-            return contents_of(dict(stored))
+            return contents_of({name: _member(stored, name) for name in stored})
     is_complex = has_parts(stored.dtype, stored.ndim)
     if (stored.dtype.names and not is_complex) or not isinstance(stored, np.memmap):
-        return Contents(dict(flattened({"samples": stored})), is_table=True)
+        return Contents(dict(flattened(stored, "samples")), is_table=True, texts=dict(labels_among(stored, "samples")))
     order: Literal["C", "F"] = "F" if np.isfortran(stored) else "C"
     mapped = partial(np.memmap, path, stored.dtype, "r", stored.offset, stored.shape, order)
     array = OnDisk(stored.shape, np.dtype(complex) if is_complex else stored.dtype, partial(_slice, mapped))

@@ -9,6 +9,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from radarid.errors import InputError
+from radarid.io.contents import LABEL_NAMES, words
 from radarid.io.units import seconds_in, squashed
 
 _REAL = r"(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf|#?n/?a|#[a-z/0]+[!?])"  # the last is a spreadsheet's error
@@ -42,6 +43,7 @@ class Layout:
     first_line: int  # of the numbers, counted from 0
     names: dict[int, str]  # of the columns that hold numbers, by position
     remarks: dict[str, float]  # named numbers from above the table
+    labels: dict[int, str]  # the names of the columns that are headed as labels, by position
 
 
 def _numeric_columns(row: list[str]) -> tuple[int, ...]:
@@ -133,10 +135,13 @@ def _layout_with(lines: list[str], separator: str) -> Layout:
     columns = _data_columns(rows)
     first = _first_data_row(rows, columns)
     comma = any("," in row[i] for row in rows[first:] for i in columns if i < len(row))
-    names = _column_names([_heading(line, separator, columns) for line in lines[:first]], columns)
+    headings = [_heading(line, separator, columns) for line in lines[:first]]
+    names = _column_names(headings, columns)
+    header = [row for row in headings if len(row) > columns[-1] and row[columns[-1]]][-2:]  # the last may hold units
+    labels = {index: cell for row in header for index, cell in enumerate(row) if words(cell) in LABEL_NAMES}
     # A single column has no separator, but the lines above it may have their own.
     above = [re.split("[,;\t]", line) for line in lines[:first]] if separator == " " else rows[:first]
-    return Layout(separator, "," if comma else ".", first, names, _remarks(above))
+    return Layout(separator, "," if comma else ".", first, names, _remarks(above), labels)
 
 
 def separator_of(lines: list[str]) -> str:

@@ -3,13 +3,14 @@
 import io
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from radarid.errors import InputError
-from radarid.io.contents import Contents, check_size
+from radarid.io.contents import Contents, OnDisk, check_size, words
 from radarid.io.formats.table_layout import NUMBER, Layout, cells, layout_of, open_lines, separator_of
 from radarid.io.options import ReadOptions
 
@@ -20,6 +21,7 @@ HEAD = 400  # lines that decide the layout
 LONG_GAP = 16  # empty rows: this many in a run are lost samples, and not spacing
 MOST_SERIES_IN_ROWS = 3
 LEAST_ROW_SAMPLES = 64
+MOST_SERIES = 2  # columns of numbers, in a table that is too narrow to hold labelled profiles
 
 
 def _to_numbers(column: "pd.Series", name: str, layout: Layout) -> np.ndarray:
@@ -62,12 +64,10 @@ def _spacing_rows(empty: np.ndarray, rows: int) -> tuple[np.ndarray, int | None]
     return np.concatenate([*short, trailing]), int(short[0][0]) if is_doubtful else None
 
 
-def _parse(source: Path | io.StringIO, head: list[str], all_lines: Callable[[], list[str]]) -> Contents:
+def _table(source: Path | io.StringIO, layout: Layout, width: int, **keywords: Any) -> "pd.DataFrame":
     import pandas as pd
 
-    layout = layout_of(head)
-    width = max(len(cells(line, layout.separator)) for line in head[layout.first_line :])
-    table = pd.read_csv(
+    return pd.read_csv(
         source,
         sep=r"\s+" if layout.separator == " " else layout.separator,
         decimal=layout.decimal,
@@ -79,7 +79,22 @@ def _parse(source: Path | io.StringIO, head: list[str], all_lines: Callable[[], 
         low_memory=False,
         encoding="utf-8-sig",
         encoding_errors="replace",
+        **keywords,
     )
+
+
+def _as_written(
+    path: Path, layout: Layout, width: int, column: int, rows: "pd.Index", slices: tuple[slice, ...]
+) -> np.ndarray:
+    """Some `rows` of a column as text, so that the labels "007" and "None" stay what they are."""
+    table = _table(path, layout, width, usecols=[column], dtype=str, na_filter=False)
+    return table[column].loc[rows].to_numpy(object)[slices]
+
+
+def _parse(source: Path | io.StringIO, head: list[str], all_lines: Callable[[], list[str]]) -> Contents:
+    layout = layout_of(head)
+    width = max(len(cells(line, layout.separator)) for line in head[layout.first_line :])
+    table = _table(source, layout, width)
     contents = Contents({}, is_table=True, remarks=layout.remarks)
     if len(without_numbers := np.flatnonzero(table.isna().all(axis=1))):
         lines = [*all_lines()[layout.first_line :], ""]
@@ -89,8 +104,15 @@ def _parse(source: Path | io.StringIO, head: list[str], all_lines: Callable[[], 
         spacing, doubtful = _spacing_rows(np.array(empty, int), len(table))
         table = table.drop(spacing)
         contents.doubtful_line = None if doubtful is None else layout.first_line + doubtful + 1
+    for index, name in layout.labels.items():
+        is_measurement = words(name) == "y" and index in layout.names
+        if isinstance(source, Path) and index < width and len(layout.names) > MOST_SERIES and not is_measurement:
+            column_text = partial(_as_written, source.absolute(), layout, width, index, table.index)
+            contents.texts[name] = OnDisk((len(table),), np.dtype(object), column_text)
     for index, name in layout.names.items():
         column = table[index]
+        if name in contents.texts and column.dtype.kind not in "iuf":  # only some of the labels look like numbers
+            continue
         values = column.to_numpy() if column.dtype.kind in "iuf" else _to_numbers(column, name, layout)
         contents.arrays[f"{name} {index}" if name in contents.arrays else name] = values
     return contents
