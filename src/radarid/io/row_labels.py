@@ -1,6 +1,7 @@
 """The labels that a file gives to its rows."""
 
 import re
+from unicodedata import normalize
 
 import numpy as np
 
@@ -18,11 +19,11 @@ def label_keys(contents: Contents) -> list[str]:
 
 
 def _as_text(value: object) -> str:
-    """A label as it is written, but for padding and a whole number's ".0". NaN is no label."""
+    """A label as it is written, but for padding, how accents are encoded and a whole number's ".0". NaN is no label."""
     if value != value:
         return ""
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    return re.sub(r"^(-?\d+)\.0$", r"\1", text.strip(" \0"))
+    return re.sub(r"^(-?\d+)\.0$", r"\1", normalize("NFC", text).strip(" \0"))
 
 
 def row_labels(contents: Contents, count: int) -> list[str]:
