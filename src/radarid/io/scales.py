@@ -23,7 +23,9 @@ def scale_in(titles: Sequence[str]) -> str | None:
 def check_scale_agrees(given: str | None, own: str | None) -> None:
     """Refuse a `given` data.scale for profiles that show their `own` to be another."""
     if given and own and given != own:
-        cause = "complex values and fields are amplitudes" if own == "amplitude" else f"the file states {own}"
+        cause = (
+            "these are complex values, fields or stated amplitudes" if own == "amplitude" else f"the file states {own}"
+        )
         raise InputError(f"data.scale={given} would be ignored, since {cause}. Leave it out")
 
 

@@ -27,4 +27,5 @@ def read(path: Path, options: ReadOptions) -> Contents:
     profile = np.sqrt(np.square(image[:, columns * 3 // 8 : columns * 5 // 8]).mean(1))
     away = profile[::-1] if header.get("RadarPosition", "bottom").strip() == "bottom" else profile
     arrays: dict[str, Array] = {"profiles": away[None].copy()}
-    return Contents(arrays | {key: np.array([float(header[name])]) for key, name in _HEADER_NAMES.items()})
+    arrays |= {key: np.array([float(header[name])]) for key, name in _HEADER_NAMES.items()}
+    return Contents(arrays, units={"profiles": "amplitude"})
