@@ -23,7 +23,7 @@ from radarid.hrrp.matches import KNOWN, NO_SIGNAL, NOT_COVERED, UNLIKE, Matches
 from radarid.hrrp.profiles import align, roughness, unit_energy
 from radarid.hrrp.reliability import Reliability, cost_ratio
 from radarid.hrrp.search import Found, SearchConstants, Signature
-from radarid.hrrp.trajectory import Profiles, RangeGrid, stacked
+from radarid.hrrp.trajectory import FRAME_PROFILES, Profiles, RangeGrid, stacked
 from radarid.ranges import between, check_ranges, one_of
 
 FRAME_DEG = 2.5  # the paper's
@@ -161,7 +161,7 @@ class ProfileModel(Recogniser[Profiles]):
 
     def _placed_frames(self, track: Profiles) -> Iterator[tuple[Profiles, Tensor]]:
         self.check_aspects(track)
-        for frame in track.frames(self.frame_deg):
+        for frame in track.frames(self.frame_deg, 1 if self.takes_rows else FRAME_PROFILES):
             with error_context(track.source):
                 profiles, moved = self._placed(frame.profiles, frame.range_step_m, *frame.tensors[1:])
             yield replace(frame, profiles=profiles, range_step_m=self.range_step_m), moved

@@ -13,7 +13,7 @@ from radarid.hrrp.geometry import mean_azimuth
 from radarid.hrrp.model import ProfileModel
 from radarid.hrrp.profiles import align, shifted, unit_energy
 from radarid.hrrp.search import as_seen_from, contrast
-from radarid.hrrp.trajectory import Profiles, stacked
+from radarid.hrrp.trajectory import FRAME_PROFILES, Profiles, stacked
 
 MOST_PANELS = 12
 MOST_CURVES = 6
@@ -48,7 +48,7 @@ def signatures(model: ProfileModel, tracks: Sequence[Profiles]) -> Picture:
     places, name = range_axis(model.bins, model.range_step_m)
     with picture.drawing(min(len(examples), MOST_PANELS), height=2.2) as panels:
         for axes, label in zip(panels, sorted(examples), strict=False):
-            frame = model.frames(examples[label].select(slice(examples[label].frame_profiles)))[0]
+            frame = model.frames(examples[label].select(slice(FRAME_PROFILES)))[0]
             profile, weight = (values / (values.max() + 1e-30) for values in bin_evidence(model, frame))
             axes.fill_between(places, weight, color="tab:orange", alpha=0.45, linewidth=0, step="mid")
             axes.plot(places, profile, linewidth=1)
