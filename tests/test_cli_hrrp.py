@@ -55,7 +55,7 @@ def test_no_answer_comes_with_its_reason(fleet, tmp_path):
     arrays = arrays_of(fleet)
     for change, reason, scored in [
         ({"azimuth_deg": arrays["azimuth_deg"] + 120}, "does not cover", False),
-        ({"elevation_deg": 30}, "does not cover", False),
+        ({"elevation_deg": 45}, "does not cover", False),
         ({"profiles": 0 * arrays["profiles"]}, "no signal", False),
         ({"profiles": np.random.default_rng(0).rayleigh(size=(25, 324))}, "unlike every target", True),
     ]:

@@ -8,7 +8,7 @@ from radarid.evaluation.examiner import Examiner
 from radarid.evaluation.outcome import Outcome
 from radarid.evaluation.papers import lopez2015
 from radarid.evaluation.report.hrrp_views import best_matches, choices, cost_curves, shown_frames, signatures
-from radarid.evaluation.report.page import Report
+from radarid.evaluation.report.page import Report, results_table
 from radarid.evaluation.report.sections import Section
 from radarid.hrrp.model import ProfileModel
 from radarid.hrrp.trajectory import Profiles, joined
@@ -68,6 +68,10 @@ class ProfileExaminer(Examiner[ProfileModel, Profiles]):
     ) -> None:
         shown = shown_frames(tested, tracks, outcome)
         report.details += [best_matches(tested, [frame for frame, _ in shown]), cost_curves(tested, shown)]
+        if tested.takes_rows:  # they are grouped by their true labels, which would flatter a verdict
+            for figures in (report.metrics, report.metrics["intervals"]):
+                figures.pop("recording_accuracy", None)
+            report.headline[0] = results_table(outcome, report.metrics)
         if tested.searches:
             return
         frames = [frame for track in tracks for frame in tested.frames(track)]

@@ -33,6 +33,14 @@ class Entries(NamedTuple):
         return self._replace(values=pad(self.values, (0, missing)), vectors=pad(self.vectors, (0, 0, 0, missing)))
 
 
+class Found(NamedTuple):
+    """The best match of each target to some frames."""
+
+    terms: Tensor  # (batch, targets, rank), of the cost. They are infinite where a target lacks the aspect
+    entries: Tensor  # (batch, targets)
+    shifts: Tensor  # (batch, targets): the bins by which the frame lies beyond that entry
+
+
 def overlapping_frames(
     azimuth_deg: Tensor, elevation_deg: Tensor, width_deg: float, step_deg: float
 ) -> Iterator[Tensor]:

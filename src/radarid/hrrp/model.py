@@ -8,21 +8,20 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from radarid.backend.chunks import is_traced, map_chunks
 from radarid.backend.tensors import TensorLike, as_float, full_precision
 from radarid.decision.options import DecisionOptions
 from radarid.decision.recogniser import Recogniser, Segments
 from radarid.errors import InputError, error_context
-from radarid.hrrp import search, subspace
+from radarid.hrrp import published, search, subspace
 from radarid.hrrp.geometry import frame_aspects
-from radarid.hrrp.library import Entries, Library, decompose_target, overlapping_frames
+from radarid.hrrp.library import Entries, Found, Library, decompose_target, overlapping_frames
 from radarid.hrrp.matcher import ENERGY, margin
 from radarid.hrrp.matches import KNOWN, NO_SIGNAL, NOT_COVERED, UNLIKE, Matches
-from radarid.hrrp.profiles import align, roughness, unit_energy
+from radarid.hrrp.profiles import roughness, unit_energy
 from radarid.hrrp.reliability import Reliability, cost_ratio
-from radarid.hrrp.search import Found, SearchConstants, Signature
+from radarid.hrrp.search import SearchConstants, Signature
 from radarid.hrrp.trajectory import FRAME_PROFILES, Profiles, RangeGrid, stacked
 from radarid.ranges import between, check_ranges, one_of
 
@@ -190,20 +189,19 @@ class ProfileModel(Recogniser[Profiles]):
         profiles = as_float(profiles, self.device)
         return self._placed(profiles.abs() if profiles.is_complex() else profiles, range_step_m)[0]
 
-    def _search_bases(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        return search.library_vectors(frames, self.exponent, self.constants)
-
-    def _published_bases(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """The paper aligns what was measured, and leaves simulated profiles where they are."""
-        return subspace.library_bases(unit_energy(frames) if self.simulated else align(unit_energy(frames)))
+    def _library_vectors(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        if self.searches:
+            return search.library_vectors(frames, self.exponent, self.constants)
+        return published.library_vectors(frames, self.simulated)
 
     @torch.no_grad()
     def decompose(self, profiles: Tensor, azimuth_deg: Tensor, elevation_deg: Tensor | None = None) -> Entries:
         """One target's entries, from `profiles` (count, bins) at aspects (count,)."""
         elevation_deg = torch.full_like(azimuth_deg, math.nan) if elevation_deg is None else elevation_deg
         frames = list(overlapping_frames(azimuth_deg, elevation_deg, self.width_deg, self.step_deg))
-        decompose = self._search_bases if self.searches else self._published_bases
-        return decompose_target(self.on_grid(profiles).float(), azimuth_deg, elevation_deg, frames, decompose)
+        return decompose_target(
+            self.on_grid(profiles).float(), azimuth_deg, elevation_deg, frames, self._library_vectors
+        )
 
     @torch.no_grad()
     def add(self, targets: Mapping[str, Entries]) -> Self:
@@ -244,22 +242,6 @@ class ProfileModel(Recogniser[Profiles]):
         gaps = library.separation(aspects, library.slots, self.reach_deg, constants.furthest_elevation_deg)
         return search.best_matches(library, own, gaps, nearby, constants)
 
-    def _widened(self, found: Found, own: Signature, aspects: Tensor) -> Found:
-        """`found`, but from any azimuth where the stated one fits badly, and another far better."""
-        costs = found.terms.detach().sum(-1)
-        best, leads = costs.amin(-1), cost_ratio(costs, self.constants.rivals) < self.constants.wider_lead
-        is_poor = best.isfinite() & (~leads | (best > (self.threshold or math.inf)))
-        rows = slice(None) if is_traced() else is_poor.nonzero()[:, 0]
-        if not is_traced() and not is_poor.any():
-            return found
-        anywhere = torch.stack([aspects[rows, 0] * math.nan, aspects[rows, 1]], 1)
-        wide = self._searched(own.at(rows), anywhere, self.library.slots.shape[1])
-        is_better = wide.terms.sum(-1).amin(-1) < self.constants.wider_lead * best[rows]
-        is_taken, parts = is_better & is_poor[rows], [part.clone() for part in found]
-        for part, other in zip(parts, wide, strict=True):
-            part[rows] = torch.where(is_taken.view(-1, *[1] * (other.ndim - 1)), other, part[rows].clone())
-        return Found(*parts)
-
     def _search(self, frames: Tensor, aspects: Tensor, noise: Tensor, blurs: Tensor | None, blind: bool) -> Found:
         constants = self.constants
         if constants.furthest_elevation_deg:
@@ -267,20 +249,18 @@ class ProfileModel(Recogniser[Profiles]):
         is_noisy = noise > self.own_roughness + constants.noisy_roughness
         own = search.signature(frames, noise, is_noisy, self.exponent, constants)._replace(blurs=blurs)
         found = self._searched(own, aspects, self.library.slots.shape[1] if blind else self.most_nearby)
-        return self._widened(found, own, aspects) if constants.wider_lead and not self.takes_rows else found
+        if self.takes_rows or not constants.wider_lead:
+            return found
+
+        def search_all(rows: Tensor | slice) -> Found:
+            anywhere = torch.stack([aspects[rows, 0] * math.nan, aspects[rows, 1]], 1)
+            return self._searched(own.at(rows), anywhere, self.library.slots.shape[1])
+
+        return search.widened(found, search_all, self.threshold or math.inf, constants)
 
     def _as_published(self, frames: Tensor, aspects: Tensor) -> Found:
-        library, frames = self.library, align(unit_energy(frames))
-        gaps, places = library.separation(aspects, library.slots, self.reach_deg).min(-1)
-        entries = library.slots.expand(places.shape[0], -1, -1).gather(-1, places.unsqueeze(-1))[..., 0]
-        weights = library.values[entries].to(frames).masked_fill(gaps.isinf().unsqueeze(-1), 0)
-        signal, kept = subspace.signal_subspace(frames, self.matching.energy, self.matching.metric, weights)
-        rank = min(kept.shape[-1], weights.shape[-1])
-        cosines = library.vectors[:, :rank][entries].to(frames) @ signal.mT.unsqueeze(1)
-        angles = subspace.angles(cosines.square().sum(-1))
-        terms = subspace.METRICS[self.matching.metric](angles, weights[..., :rank] * kept[:, None, :rank])
-        terms = pad(terms, (0, weights.shape[-1] - rank)).masked_fill(gaps.isinf().unsqueeze(-1), math.inf)
-        return Found(terms, entries, torch.zeros_like(terms[..., 0]))
+        gaps = self.library.separation(aspects, self.library.slots, self.reach_deg)
+        return published.nearest_matches(self.library, frames, gaps, self.matching.metric, self.matching.energy)
 
     def match(
         self,

@@ -6,6 +6,7 @@ frame's vectors to the target's subspace, so that a library frame may span more 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,8 +17,9 @@ from torch.nn.functional import pad
 from radarid.backend.chunks import is_traced
 from radarid.backend.projections import working_values
 from radarid.hrrp import subspace
-from radarid.hrrp.library import Library
+from radarid.hrrp.library import Found, Library
 from radarid.hrrp.profiles import align, delay, peak_lag, roughness, stretched, unit_energy
+from radarid.hrrp.reliability import cost_ratio
 
 LEAST_STRETCH = 0.01
 
@@ -54,14 +56,6 @@ class Signature(NamedTuple):
 
     def at(self, rows: Tensor | slice) -> "Signature":
         return Signature(*(part if part is None else part[rows] for part in self))  # type: ignore[arg-type]
-
-
-class Found(NamedTuple):
-    """The best match of each target to some frames."""
-
-    terms: Tensor  # (batch, targets, rank), of the cost. They are infinite where a target lacks the aspect
-    entries: Tensor  # (batch, targets)
-    shifts: Tensor  # (batch, targets): the bins by which the frame lies beyond that entry
 
 
 def contrast(profiles: Tensor, exponent: float, floor: float, noise_share: float = 0.0) -> Tensor:
@@ -176,3 +170,23 @@ def best_matches(library: Library, own: Signature, gaps: Tensor, nearby: int, co
         best = terms.sum(-1).argmin(-1, keepdim=True)
         parts.append((subspace.cheapest(terms), entries.gather(-1, best)[..., 0], -lags.gather(-1, best)[..., 0]))
     return Found(*(torch.cat(part, 1) for part in zip(*parts, strict=True)))
+
+
+def widened(
+    found: Found, search_all: Callable[[Tensor | slice], Found], max_cost: float, constants: SearchConstants
+) -> Found:
+    """`found`, but from any azimuth where the stated one fits badly, and another far better.
+
+    `search_all` gives the matches of some of the frames at every azimuth.
+    """
+    costs = found.terms.detach().sum(-1)
+    best, leads = costs.amin(-1), cost_ratio(costs, constants.rivals) < constants.wider_lead
+    is_poor = best.isfinite() & (~leads | (best > max_cost))
+    if not is_traced() and not is_poor.any():
+        return found
+    rows = slice(None) if is_traced() else is_poor.nonzero()[:, 0]
+    wide, parts = search_all(rows), [part.clone() for part in found]
+    is_taken = is_poor[rows] & (wide.terms.sum(-1).amin(-1) < constants.wider_lead * best[rows])
+    for part, other in zip(parts, wide, strict=True):
+        part[rows] = torch.where(is_taken.view(-1, *[1] * (other.ndim - 1)), other, part[rows].clone())
+    return Found(*parts)

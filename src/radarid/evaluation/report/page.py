@@ -46,7 +46,7 @@ class Report:
         return "\n".join([self.verdict, *self.warnings, *self.notes])
 
 
-def _results(outcome: Outcome, figures: dict[str, Any]) -> Table:
+def results_table(outcome: Outcome, figures: dict[str, Any]) -> Table:
     names = {
         "accuracy": f"Right label, per {outcome.segment_name}",
         "eer": "Equal error rate",
@@ -131,7 +131,7 @@ def report_on(outcome: Outcome, tested_on: str, place_of: Callable[[int], str]) 
     `tested_on` describes the tracks, as in "held-out recordings". `place_of` is the model's own.
     """
     figures = metrics(outcome) | {"tested_on": tested_on}
-    report = Report(_verdict(outcome, figures), figures, [_results(outcome, figures)])
+    report = Report(_verdict(outcome, figures), figures, [results_table(outcome, figures)])
     if outcome.blank:
         report.warnings.append(f"{outcome.blank:,} silent or NaN {outcome.segment_name}s are left out of the figures.")
     if outcome.duplicates:
