@@ -194,5 +194,5 @@ def test_stored_models_keep_their_scores():
     )
     assert load(DEMOS / "drone-bird.ckpt")(clip).diff().item() == pytest.approx(9.1900, abs=1e-3)
     assert load(DEMOS / "aircraft.ckpt")(frame, torch.zeros(3)).tolist() == pytest.approx(
-        [0.0716, -0.151, -0.025, -0.1016, -0.1139], abs=1e-3
+        [0.0464, -0.1621, -0.0505, -0.1202, -0.1283], abs=1e-3
     )

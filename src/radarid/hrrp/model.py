@@ -21,7 +21,7 @@ from radarid.hrrp.matcher import ENERGY, margin
 from radarid.hrrp.matches import KNOWN, NO_SIGNAL, NOT_COVERED, UNLIKE, Matches
 from radarid.hrrp.profiles import roughness, unit_energy
 from radarid.hrrp.reliability import Reliability, cost_ratio
-from radarid.hrrp.search import SearchConstants, Signature
+from radarid.hrrp.search import SIMULATED_WIDER_LEAD, SearchConstants, Signature
 from radarid.hrrp.trajectory import FRAME_PROFILES, Profiles, RangeGrid, stacked
 from radarid.ranges import between, check_ranges, one_of
 
@@ -78,7 +78,9 @@ class ProfileModel(Recogniser[Profiles]):
         self.simulated = simulated
         self.width_deg = width_deg or frame_deg * (1.5 if self.searches else 1)
         self.step_deg = step_deg or frame_deg / (2 if self.searches else 5)
-        self.constants = constants or SearchConstants()
+        self.constants = constants or (
+            SearchConstants(wider_lead=SIMULATED_WIDER_LEAD) if simulated else SearchConstants()
+        )
         self.reach_deg = max(matching.search_deg + self.step_deg / 2, frame_deg / 2)
         self.own_roughness = own_roughness  # of the library's profiles
         self.exponent = self.constants.simulated_exponent if simulated else self.constants.measured_exponent

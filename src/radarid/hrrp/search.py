@@ -22,6 +22,7 @@ from radarid.hrrp.profiles import align, delay, peak_lag, roughness, stretched, 
 from radarid.hrrp.reliability import cost_ratio
 
 LEAST_STRETCH = 0.01
+SIMULATED_WIDER_LEAD = 0.75  # a simulation fits badly at the right azimuth too, so another must be better by more
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class SearchConstants:
     noise_shares: tuple[float, ...] = (0.0, 0.25)  # of a profile's power, that are added to it as a floor
     softness: tuple[float, ...] = (0.005, 0.1)  # the share of its frame's energy at which a vector counts half
     noisy_roughness: float = 0.02  # over the library's own, from which on a frame is noisy
-    alignment_gain: float = 0.8  # times its roughness: by so much aligning must make a frame more coherent
+    alignment_gain: float = 50.0  # times roughness over bins: by so much aligning must make a frame more coherent
     furthest_elevation_deg: float = 30.0  # from the library's. With 0, no projection is allowed for either
     blur: float = 0.45  # the width, in bins of a coarser grid, by which resampling there and back smooths a profile
     wider_lead: float = 0.85  # of the cost near the stated azimuth, that another azimuth must be under. 0 tries none
@@ -75,10 +76,11 @@ def _coherence(frames: Tensor) -> Tensor:
 def _leading(frames: Tensor, least_gain: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     """Shares of energy (batch, rank) and vectors (batch, rank, bins) of compressed `frames` (batch, profiles, bins).
 
-    Aligning noisy profiles lines their noise up too. So it is kept only if it gains more than `least_gain` (batch,).
+    Aligning noisy profiles lines their noise up too. So it is kept only if it gains more than chance would:
+    `least_gain` (batch,) over the number of bins.
     """
     aligned = align(frames)
-    is_luck = (least_gain > 0) & (_coherence(aligned) - _coherence(frames) < least_gain)
+    is_luck = (least_gain > 0) & (_coherence(aligned) - _coherence(frames) < least_gain / frames.shape[-1])
     frames = torch.where(is_luck[:, None, None], frames, aligned)
     values, vectors = subspace.decompose(frames)
     values = values[:, :rank]
@@ -180,7 +182,7 @@ def widened(
     `search_all` gives the matches of some of the frames at every azimuth.
     """
     costs = found.terms.detach().sum(-1)
-    best, leads = costs.amin(-1), cost_ratio(costs, constants.rivals) < constants.wider_lead
+    best, leads = costs.amin(-1), cost_ratio(costs, constants.rivals) < constants.clear_lead
     is_poor = best.isfinite() & (~leads | (best > max_cost))
     if not is_traced() and not is_poor.any():
         return found

@@ -98,7 +98,7 @@ def _draw_match(axes: Any, model: ProfileModel, frame: Profiles) -> None:
         profiles = contrast(profiles, model.exponent, model.constants.floor)
     own, costs = unit_energy(align(unit_energy(profiles)).mean(1))[0], found.terms.sum(-1)
     places, name = range_axis(model.bins, model.range_step_m)
-    axes.plot(places, own, color="black", linewidth=1.8, label=f"The frame{_aspect(frame)}")
+    axes.plot(places, own, color="0.55", linewidth=2, label=f"The frame{_aspect(frame)}")
     for label in costs.argsort()[: min(2, int(costs.isfinite().sum()))].tolist():
         entry = found.entries[label]
         match = shifted(model.library.vectors[entry, 0], found.shifts[label])
