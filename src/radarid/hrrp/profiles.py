@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from radarid.backend.sorting import ascending
 from radarid.backend.tensors import TensorLike, as_float
 from radarid.constants import SPEED_OF_LIGHT
 from radarid.errors import InputError
@@ -128,7 +129,7 @@ def roughness(frames: Tensor) -> Tensor:
     It is the median squared step from bin to bin, so a target and smooth clutter hardly count. Nor do rows of zeros.
     """
     with torch.no_grad():
-        steps = unit_energy(frames).diff().square().sort().values * frames.shape[-1]
+        steps = ascending(unit_energy(frames).diff().square()) * frames.shape[-1]
         return steps[..., steps.shape[-1] // 2].sum(-1) / (frames != 0).any(-1).sum(-1).clamp_min(1)
 
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from radarid.backend.chunks import is_traced
+from radarid.backend.chunks import is_plain_cpu, is_traced
 from radarid.backend.projections import working_values
 from radarid.hrrp import subspace
 from radarid.hrrp.library import Found, Library
@@ -119,7 +119,8 @@ def signature(
 def as_seen_from(frames: Tensor, elevation_deg: Tensor, other_deg: Tensor) -> Tensor:
     """`frames` (batch, profiles, bins) of a flat target at `elevation_deg` (batch,), as seen at `other_deg`."""
     factors = (other_deg.deg2rad().cos() / elevation_deg.deg2rad().cos()).nan_to_num(1).clamp(0.5, 2).to(frames)
-    return stretched(frames, factors.masked_fill((factors - 1).abs() < LEAST_STRETCH, 1))
+    is_alike = (factors - 1).abs() < LEAST_STRETCH
+    return frames if is_plain_cpu(frames) and is_alike.all() else stretched(frames, factors.masked_fill(is_alike, 1))
 
 
 def _blurred(vectors: Tensor, blurs: Tensor) -> Tensor:

@@ -156,7 +156,7 @@ class FrameTables(Tables[ProfileModel]):
         super().__init__(model, options, has_ranges)
         leading = {"file": TEXT, "frame": COUNT, "azimuth_deg": SCORE, "label": TEXT, "margin": SCORE}
         shares = {f"p_{name}": SHARE for name in model.classes}
-        why = dict.fromkeys(("matched_azimuth_deg", "elevation_error_deg", "shift_bins"), RANGE)
+        why = dict.fromkeys(("matched_azimuth_deg", "elevation_error_deg", "shift_bins"), SCORE)
         self.formats = {
             "frames": leading | self.score_formats | {"track_label": TEXT, "reason": TEXT} | shares | why,
             "recordings": {"file": TEXT, "frames": COUNT, "label": TEXT, "agreement": SCORE},
