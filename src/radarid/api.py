@@ -211,8 +211,8 @@ def write_predictions(model: Recogniser | PathLike | None, source: Any = None, *
 def evaluate(model: Recogniser | PathLike | None, source: Any = None, labels: Any = None, **keywords: Any) -> "Report":
     """Test `model` on labelled data, given as for `fit`. The report's `metrics` are the contents of metrics.json.
 
-    A Doppler model also takes classes that it lacks, and `background`, on which false alarms are counted.
-    With `out`, that folder gets the report, its figures and the config.
+    The data may hold classes that the model lacks. A Doppler model also takes `background`, on which false alarms
+    are counted. With `out`, that folder gets the report, its figures and the config.
     """
     from radarid.evaluation.run_folder import check_run_folder, write_run_folder
 

@@ -22,15 +22,16 @@ class Entries(NamedTuple):
     vectors: Tensor  # (entries, rank, bins)
     handicaps: Tensor  # (entries,): a factor on the cost, over 1 for frames from another source than the rest
 
-    def joined(self, more: "Entries") -> "Entries":
-        """These, and then `more`."""
-        rank = max(self.values.shape[1], more.values.shape[1])
-        return Entries(*map(torch.cat, zip(self.at_rank(rank), more.at_rank(rank), strict=True)))
-
     def at_rank(self, rank: int) -> "Entries":
         """With zeros up to that `rank`."""
         missing = rank - self.values.shape[1]
         return self._replace(values=pad(self.values, (0, missing)), vectors=pad(self.vectors, (0, 0, 0, missing)))
+
+
+def joined(*parts: Entries) -> Entries:
+    """The entries of all `parts` end to end, at the highest rank among them."""
+    rank = max(part.values.shape[1] for part in parts)
+    return Entries(*map(torch.cat, zip(*(part.at_rank(rank) for part in parts), strict=True)))
 
 
 class Found(NamedTuple):
@@ -100,9 +101,7 @@ class Library(Fitted):
 
     def hold(self, targets: Sequence[Entries]) -> None:
         """Replace the contents with `targets`."""
-        rank = max(target.values.shape[1] for target in targets)
-        parts = zip(*(target.at_rank(rank) for target in targets), strict=True)
-        self.aspects, self.values, self.vectors, self.handicaps = map(torch.cat, parts)
+        self.aspects, self.values, self.vectors, self.handicaps = joined(*targets)
         numbers = torch.arange(len(self.aspects), device=self.aspects.device)
         self.slots = pad_sequence(list(numbers.split([len(t.aspects) for t in targets])), True, -1)
 
@@ -122,14 +121,14 @@ class Library(Fitted):
         own = self.aspects[:, 1]
         return own[(own - elevation_deg[:, None].to(own)).abs().nan_to_num(torch.inf).argmin(1)]
 
-    def separation(self, aspects: Tensor, slots: Tensor, reach_deg: float, furthest_deg: float = 0.0) -> Tensor:
-        """Degrees (batch, targets, entries) from `aspects` (batch, 2) to `slots`; infinite beyond reach.
+    def separation(self, aspects: Tensor, reach_deg: float, furthest_deg: float = 0.0) -> Tensor:
+        """Degrees (batch, targets, entries) from `aspects` (batch, 2) to each entry; infinite beyond reach.
 
         An angle that either side doesn't know is no obstacle. A target with no elevation in reach offers its nearest
         ones, up to `furthest_deg` away.
         """
-        gaps = wrap_deg(self.aspects[slots] - aspects[:, None, None].to(self.aspects)).abs().nan_to_num(0)
-        raised = gaps[..., 1].masked_fill((gaps[..., 0] > reach_deg) | (slots < 0), torch.inf)
+        gaps = wrap_deg(self.aspects[self.slots] - aspects[:, None, None].to(self.aspects)).abs().nan_to_num(0)
+        raised = gaps[..., 1].masked_fill((gaps[..., 0] > reach_deg) | (self.slots < 0), torch.inf)
         nearest = raised.amin(-1, keepdim=True)
         limit = torch.where(nearest > reach_deg, (nearest + reach_deg / 2).clamp_max(furthest_deg), reach_deg)
         return gaps.norm(dim=-1).masked_fill(raised > limit, torch.inf)

@@ -241,7 +241,7 @@ class ProfileModel(Recogniser[Profiles]):
 
     def _searched(self, own: Signature, aspects: Tensor, nearby: int) -> Found:
         library, constants = self.library, self.constants
-        gaps = library.separation(aspects, library.slots, self.reach_deg, constants.furthest_elevation_deg)
+        gaps = library.separation(aspects, self.reach_deg, constants.furthest_elevation_deg)
         return search.best_matches(library, own, gaps, nearby, constants)
 
     def _search(self, frames: Tensor, aspects: Tensor, noise: Tensor, blurs: Tensor | None, blind: bool) -> Found:
@@ -261,7 +261,7 @@ class ProfileModel(Recogniser[Profiles]):
         return search.widened(found, search_all, self.threshold or math.inf, constants)
 
     def _as_published(self, frames: Tensor, aspects: Tensor) -> Found:
-        gaps = self.library.separation(aspects, self.library.slots, self.reach_deg)
+        gaps = self.library.separation(aspects, self.reach_deg)
         return published.nearest_matches(self.library, frames, gaps, self.matching.metric, self.matching.energy)
 
     def match(

@@ -76,7 +76,7 @@ def _blocks(
     chunks: Iterator[np.ndarray], form: PulseFormat, options: ReadOptions, find_packing: Callable[[Series], Packing]
 ) -> Iterator[PulseBlock]:
     per_sample = 2 if options.pulses.config else 1
-    size = per_sample * form.transmitters * form.receivers * form.width
+    size = per_sample * form.samples_per_pulse
     head = _head(chunks, LEAST_PULSES * size, per_sample * (options.pulses.skip or 0))
     if head.length < size // per_sample:
         return

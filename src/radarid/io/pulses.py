@@ -19,7 +19,7 @@ from radarid.io.cubes.dca1000 import ti_config_of, ti_packing
 from radarid.io.cubes.keys import kind_of, refuse_keys
 from radarid.io.cubes.padding import past_padding
 from radarid.io.cubes.series import Series, flat_packing, series_axes, series_cube
-from radarid.io.cubes.timing import framed, pulse_times_s
+from radarid.io.cubes.timing import framed
 from radarid.io.cubes.turns import refuse_turns, separated
 from radarid.io.options import PulseOptions, ReadOptions
 from radarid.io.rates import find_rate
@@ -75,7 +75,7 @@ def pulse_block(
     samples: np.ndarray, start: int, form: PulseFormat, options: ReadOptions, frame_starts_s: np.ndarray | None = None
 ) -> PulseBlock:
     """`samples` with their times. The first is pulse number `start`."""
-    times_s = pulse_times_s(form, start, start + len(samples), frame_starts_s)
+    times_s = form.times_s(start + np.arange(len(samples)), frame_starts_s)
     return PulseBlock(torch.from_numpy(swapped_iq(samples) if options.swap_iq else samples), times_s)
 
 

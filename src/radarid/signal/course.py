@@ -17,16 +17,9 @@ class PulseClock:
         self._changes = array("d", [0])  # the pulses from which on each of these delays holds
         self._delays_s = array("d", [0])
 
-    def _usual_s(self, pulses: np.ndarray) -> np.ndarray:
-        form = self.form
-        if not (form.frame_pulses and form.frame_period_s):
-            return pulses / form.pulse_rate
-        frames, within = np.divmod(pulses, form.frame_pulses)
-        return frames * form.frame_period_s + within / form.pulse_rate
-
     def add(self, times_s: np.ndarray) -> None:
         """Take the times of the next pulses."""
-        delays_s = (times_s - self._usual_s(self.pulses + np.arange(len(times_s)))).round(6)
+        delays_s = (times_s - self.form.times_s(self.pulses + np.arange(len(times_s)))).round(6)
         changes = np.flatnonzero(np.diff(delays_s, prepend=self._delays_s[-1]))
         self._changes.extend((self.pulses + changes).tolist())
         self._delays_s.extend(delays_s[changes].tolist())
@@ -35,7 +28,7 @@ class PulseClock:
     def starts_s(self, pulses: np.ndarray) -> np.ndarray:
         """When each of `pulses` starts. They need not be whole numbers."""
         latest = np.searchsorted(np.frombuffer(self._changes), pulses, "right") - 1
-        return self._usual_s(pulses) + np.frombuffer(self._delays_s)[latest]
+        return self.form.times_s(pulses) + np.frombuffer(self._delays_s)[latest]
 
     def ends_s(self, stops: np.ndarray) -> np.ndarray:
         """When the pulse before each of `stops` ends, which is before any gap that follows it."""

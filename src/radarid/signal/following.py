@@ -55,7 +55,7 @@ class _Run:
         self.looks = 0
         self.recent: deque[tuple[int, Looks]] = deque()  # with the number of the first look in each
         self.trails: dict[Target, _Trail] = {}
-        look_samples = self.cutter.pulses * self.form.transmitters * self.form.receivers * self.form.width
+        look_samples = self.cutter.pulses * self.form.samples_per_pulse
         self.lead_in = min(LEAD_IN_S * self.form.pulses_per_second / self.cutter.pulses, LEAD_IN_SAMPLES / look_samples)
         self.margin = int(MARGIN_SHARE * self.lead_in)
 

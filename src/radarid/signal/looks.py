@@ -16,7 +16,7 @@ CLUTTER_S = 1.0  # over which the echo of what stands still is averaged
 
 
 class Looks(NamedTuple):
-    """Some consecutive looks. A channel is one receiver with one transmitter, and the first transmitter's lead."""
+    """Some consecutive looks. A channel is one receiver with one transmitter, in the order of the transmitters."""
 
     cells: Tensor  # (looks, pulses, channels, cells)
     times_s: np.ndarray  # (looks, pulses)

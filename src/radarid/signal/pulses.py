@@ -27,6 +27,11 @@ class PulseFormat:
     chirp_sweep: float | None = None
 
     @property
+    def samples_per_pulse(self) -> int:
+        """Over all transmitters and receivers."""
+        return self.transmitters * self.receivers * self.width
+
+    @property
     def pulses_per_second(self) -> float:
         """With the gaps counted in."""
         return self.frame_pulses / self.frame_period_s if self.frame_pulses and self.frame_period_s else self.pulse_rate
@@ -43,6 +48,14 @@ class PulseFormat:
             return None
         missing = round(self.frame_period_s * self.pulse_rate) - self.frame_pulses
         return self.frame_pulses if missing > self.longest_short_gap else None
+
+    def times_s(self, pulses: np.ndarray, frame_starts_s: np.ndarray | None = None) -> np.ndarray:
+        """When each of `pulses` starts. Without `frame_starts_s`, frames are evenly spaced."""
+        if not (self.frame_pulses and self.frame_period_s):
+            return pulses / self.pulse_rate
+        frames, within = np.divmod(pulses, self.frame_pulses)
+        starts_s = frames * self.frame_period_s if frame_starts_s is None else frame_starts_s[frames]
+        return starts_s + within / self.pulse_rate
 
 
 class PulseBlock(NamedTuple):

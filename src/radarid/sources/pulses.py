@@ -65,7 +65,7 @@ class Spooled:
 def blocks_of(pulses: Pulses) -> Iterator[PulseBlock]:
     """All `pulses`, in blocks of whole looks."""
     form, look = pulses.form, look_pulses(pulses.form)
-    step = max(1, BLOCK // (look * form.transmitters * form.receivers * form.width)) * look
+    step = max(1, BLOCK // (look * form.samples_per_pulse)) * look
     return (pulses.block(start, min(start + step, pulses.total)) for start in range(0, pulses.total, step))
 
 

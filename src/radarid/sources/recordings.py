@@ -143,7 +143,7 @@ def _from_annotations(path: Path, options: ReadOptions) -> list[Recording]:
     found = []
     for recording, contents in open_recordings(path, options):
         form = recording.course.clock.form if recording.course else None
-        width = form.transmitters * form.receivers * form.width if form else 1
+        width = form.samples_per_pulse if form else 1
         if not contents.stretches:
             raise InputError(f"{recording.source}: no annotation has a core:label, and the file is in no class folder")
         for label, start, stop in contents.stretches:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import torch
 
 from radarid.hrrp.geometry import wrap_deg
-from radarid.hrrp.library import Entries, Library
+from radarid.hrrp.library import Entries, Library, joined
 from radarid.hrrp.model import ProfileModel
 from radarid.hrrp.trajectory import Profiles
 from radarid.training.library import TargetBatch, target_batches
@@ -66,6 +66,6 @@ def add_supplements(model: ProfileModel, tracks: Sequence[Profiles]) -> None:
         own = targets[batch.label]
         main = Entries(*(part[own.handicaps == 1] for part in own))
         added = model.decompose(*batch[1:])
-        targets[batch.label] = own.joined(added._replace(handicaps=added.handicaps * _handicap(model, main, batch)))
+        targets[batch.label] = joined(own, added._replace(handicaps=added.handicaps * _handicap(model, main, batch)))
     if tracks:
         model.add(targets)

@@ -75,7 +75,7 @@ def _described(course: Course) -> str:
 def inspect_pulses(source: str, pulses: Pulses, picture: Picture) -> dict[str, str]:
     """How `pulses` are understood. Their range-Doppler map and their tracks are drawn in `picture`."""
     form = pulses.form
-    most = min(MOST_PULSES, MOST_SAMPLES // (form.transmitters * form.receivers * form.width))
+    most = min(MOST_PULSES, MOST_SAMPLES // form.samples_per_pulse)
     cube = Cube(source, pulses._replace(total=min(pulses.total, most), notes=()))
     shown = cube.strongest()
     _draw(cube, shown.seconds, picture)

@@ -62,13 +62,3 @@ def framed(
         return form, None, ()
     starts_s = np.concatenate([[0], np.where(has_gap, steps_s, length_s).cumsum()])
     return replace(form, frame_pulses=frame_pulses, frame_period_s=max(period_s, length_s)), starts_s, ()
-
-
-def pulse_times_s(form: PulseFormat, start: int, stop: int, frame_starts_s: np.ndarray | None = None) -> np.ndarray:
-    """The times of the pulses from `start` to `stop`. Without `frame_starts_s`, frames are evenly spaced."""
-    pulses = np.arange(start, stop)
-    if not (form.frame_pulses and form.frame_period_s):
-        return pulses / form.pulse_rate
-    frames, within = np.divmod(pulses, form.frame_pulses)
-    starts_s = frames * form.frame_period_s if frame_starts_s is None else frame_starts_s[frames]
-    return starts_s + within / form.pulse_rate
